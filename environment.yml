@@ -1,0 +1,31 @@
+name: auxo
+channels:
+  - conda-forge
+dependencies:
+  - python=3.13
+  - cmdstan=2.39
+  - cmdstanpy>=1.3
+  - arviz>=1.0
+  - numpy>=2
+  - pandas>=3
+  - scipy
+  - plotnine>=0.15
+  - h5netcdf
+  - h5py
+  - filelock
+  - platformdirs
+  - charset-normalizer
+  - numba
+  - pot
+  - statsmodels
+  - distributed
+  - openpyxl
+  - pyarrow
+  - pyreadstat
+  - pip
+  - hatchling
+  - editables
+  - pytest
+  - ruff
+  - mypy
+  - pandas-stubs
