@@ -1,0 +1,1 @@
+"""Building Stan programs and running them."""

@@ -1,0 +1,67 @@
+"""Running commands side by side, such that none outlives an error or an interrupt."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+POLL_SECONDS = 0.002
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: Sequence[str | Path]
+    console: Path  # receives both output streams
+    environment: Mapping[str, str] | None = None
+
+
+def cores() -> int:
+    """How many processes may run at once: AUXO_CORES, or the cores that this process may use."""
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(os.environ.get("AUXO_CORES") or available or 1))
+
+
+def run_all(
+    commands: Sequence[Command], at_once: int | None = None, deadline: float | None = None
+) -> list[int]:
+    """Run the commands and return their exit statuses.
+
+    Raises TimeoutError once `time.monotonic()` passes the deadline.
+    """
+    waiting, limit = deque(enumerate(commands)), at_once or cores()
+    running: dict[int, subprocess.Popen[bytes]] = {}
+    statuses = [0] * len(commands)
+    try:
+        while waiting or running:
+            while waiting and len(running) < limit:
+                index, command = waiting.popleft()
+                running[index] = _start(command)
+            if deadline is not None and time.monotonic() > deadline:
+                raise TimeoutError
+            time.sleep(POLL_SECONDS)
+            for index in [index for index, process in running.items() if process.poll() is not None]:
+                statuses[index] = running.pop(index).returncode
+    finally:
+        for process in running.values():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+    return statuses
+
+
+def _start(command: Command) -> subprocess.Popen[bytes]:
+    with command.console.open("wb") as console:
+        # A group of its own, so that a compiler's children end with it.
+        return subprocess.Popen(
+            command.arguments,
+            stdin=subprocess.DEVNULL,
+            stdout=console,
+            stderr=subprocess.STDOUT,
+            env=command.environment,
+            process_group=0,
+        )

@@ -1,0 +1,279 @@
+"""Running a compiled program on data.
+
+cmdstanpy builds the programs, but its runners leave chains alive after an interrupt and miss killed
+processes, so they are started here. A `Point` holds one value of each variable, and `Draws` the same
+with a leading axis. Parameters keep the order in which the program declares them.
+"""
+
+import itertools
+import json
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import stanio
+from stanio.json import dump_stan_json
+
+from auxo.cmdstan.build import Program
+from auxo.cmdstan.processes import Command, cores, run_all
+from auxo.errors import AuxoError
+
+type Data = Mapping[str, Any]
+type Point = dict[str, np.ndarray]
+type Draws = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Optimum:
+    point: Point  # the parameters
+    log_density: float  # on the unconstrained scale, up to a constant
+    start_log_density: float
+
+
+@dataclass(frozen=True)
+class Curvature:
+    hessian: np.ndarray  # of the log density, on the unconstrained scale
+    draws: Draws  # parameters from the normal approximation
+
+
+@dataclass(frozen=True)
+class Chain:
+    draws: Draws  # every output, sampler columns such as divergent__ included
+    step_size: float
+    inverse_metric: np.ndarray
+
+
+class Model:
+    """A program with its data, as a context manager that owns the scratch files.
+
+    Every method takes `changes`: data that replace the model's own for that run.
+    """
+
+    def __init__(self, program: Program, data: Data, seed: int = 0) -> None:
+        self.program = program
+        self._encoded = _encode(data)  # once, since the rows are most of the text
+        self._scratch = tempfile.TemporaryDirectory(prefix="auxo-")
+        self._numbers = itertools.count()
+        self._seeds = np.random.default_rng(seed)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._scratch.cleanup()
+
+    def update(self, changes: Data) -> None:
+        """Replace data for every later run."""
+        self._encoded |= _encode(changes)
+
+    def data_json(self, changes: Data | None = None) -> str:
+        fields = self._encoded | _encode(changes or {})
+        return "{" + ",\n".join(f'"{name}": {text}' for name, text in fields.items()) + "}\n"
+
+    def optimize(
+        self, starts: Sequence[Point], changes: Sequence[Data] | None = None, iterations: int = 500
+    ) -> list[Optimum | None]:
+        """Climb from each start. A start at which the density is not finite gives None."""
+        method = ["optimize", "algorithm=bfgs", "jacobian=1", f"iter={iterations}", "save_iterations=1"]
+        runs = [
+            ([*method, f"init={self._write_json(start)}"], change)
+            for start, change in zip(starts, changes or [{}] * len(starts), strict=True)
+        ]
+        optima: list[Optimum | None] = []
+        # A line search that stalls at the top also ends in an error status; its last step still holds.
+        for start, output in zip(starts, self._run(runs, may_fail=True), strict=True):
+            steps = _read(output)
+            if not steps or not np.isfinite(steps["lp__"][-1]):
+                optima.append(None)
+                continue
+            point = {name: steps[name][-1] if np.size(value) else value for name, value in start.items()}
+            optima.append(Optimum(point, float(steps["lp__"][-1]), float(steps["lp__"][0])))
+        return optima
+
+    def curvature(
+        self, modes: Sequence[Point], draws: int, changes: Sequence[Data] | None = None
+    ) -> list[Curvature]:
+        """The Laplace approximation at each mode. Its draws mean nothing unless the Hessian is negative."""
+        reports = [self._path(".json") for _ in modes]
+        method = ["laplace", "jacobian=1", "calculate_lp=0", f"draws={draws}"]
+        runs = [
+            ([*method, f"mode={self._write_json(mode)}", "output", f"diagnostic_file={report}"], change)
+            for mode, report, change in zip(modes, reports, changes or [{}] * len(modes), strict=True)
+        ]
+        return [
+            Curvature(
+                np.array(json.loads(report.read_text())["Hessian"], dtype=float),
+                parameters_of(_read(output, draws), like=mode),
+            )
+            for mode, report, output in zip(modes, reports, self._run(runs), strict=True)
+        ]
+
+    def nuts(
+        self,
+        starts: Sequence[Point],
+        inverse_metrics: Sequence[np.ndarray],
+        step_sizes: Sequence[float],
+        *,
+        warmup: int,
+        draws: int,
+        adapt_metric: bool,
+        acceptance: float = 0.8,
+        max_depth: int = 10,
+        deadline: float | None = None,
+    ) -> list[Chain]:
+        """One chain from each start, with a dense metric. Raises TimeoutError at the deadline."""
+        adapt = ["adapt", f"engaged={int(warmup > 0)}", f"delta={acceptance}"]
+        if warmup:
+            # An empty first window never closes, so Stan tunes the step size and keeps the metric.
+            buffers = (warmup // 8, warmup // 4, warmup // 6) if adapt_metric else (0, 0, warmup)
+            adapt += ["save_metric=1"]
+            adapt += [
+                f"{n}={size}"
+                for n, size in zip(("init_buffer", "window", "term_buffer"), buffers, strict=True)
+            ]
+        runs: list[tuple[list[str], Data]] = []
+        for start, metric, step in zip(starts, inverse_metrics, step_sizes, strict=True):
+            method = ["sample", f"num_warmup={warmup}", f"num_samples={draws}", *adapt, "algorithm=hmc"]
+            method += ["engine=nuts", f"max_depth={max_depth}", "metric=dense_e", f"stepsize={step}"]
+            method += [f"metric_file={self._write_json({'inv_metric': (metric + metric.T) / 2})}"]
+            runs.append(([*method, f"init={self._write_json(start)}"], {}))
+        chains = []
+        for output, metric in zip(self._run(runs, deadline=deadline), inverse_metrics, strict=True):
+            values = _read(output, draws)
+            if warmup and adapt_metric:
+                adapted = output.with_name(f"{output.stem}_metric.json")
+                metric = np.array(json.loads(adapted.read_text())["inv_metric"])
+            chains.append(Chain(values, float(values["stepsize__"][-1]), metric))
+        return chains
+
+    def generate(
+        self, parameters: Draws, changes: Data | None = None, deadline: float | None = None
+    ) -> Draws:
+        """The generated quantities at the given draws, shared out over the cores."""
+        header, values = _columns(parameters)
+        blocks = np.array_split(values, min(cores(), len(values)))
+        runs = []
+        for block in blocks:
+            path = self._path(".csv")
+            np.savetxt(path, block, fmt="%.17g", delimiter=",", header=header, comments="")
+            runs.append((["generate_quantities", f"fitted_params={path}"], changes or {}))
+        outputs = self._run(runs, deadline=deadline)
+        return concatenate([_read(output, len(block)) for output, block in zip(outputs, blocks, strict=True)])
+
+    def fixed_param(self, changes: Sequence[Data] = ({},), significant_digits: int = 17) -> list[Point]:
+        """Run a program without parameters once for each set of changes."""
+        method = ["sample", "num_warmup=0", "num_samples=1", "adapt", "engaged=0", "algorithm=fixed_param"]
+        outputs = self._run([(method, change) for change in changes], significant_digits=significant_digits)
+        return [point_at(_read(output, 1), 0) for output in outputs]
+
+    def log_density(self, parameters: Draws, changes: Data | None = None) -> Draws:
+        """`lp__` without the Jacobian, and its gradient as `g_NAME`, at the given draws."""
+        header, values = _columns(parameters)
+        path = self._path(".csv")
+        np.savetxt(path, values, fmt="%.17g", delimiter=",", header=header, comments="")
+        (output,) = self._run([(["log_prob", f"constrained_params={path}", "jacobian=0"], changes or {})])
+        return _read(output, len(values))
+
+    def _run(
+        self,
+        runs: Sequence[tuple[list[str], Data]],
+        *,
+        may_fail: bool = False,
+        deadline: float | None = None,
+        significant_digits: int = 17,
+    ) -> list[Path]:
+        outputs, commands, inputs = [], [], []
+        for method, changes in runs:
+            data, output = self._path(".json"), self._path(".csv")
+            data.write_text(self.data_json(changes))
+            writing = [f"file={output}", "refresh=0", f"sig_figs={significant_digits}"]
+            arguments = [*method, *([] if "output" in method else ["output"]), *writing]
+            arguments += ["data", f"file={data}", "random", f"seed={self._seeds.integers(2**31)}"]
+            commands.append(Command([self.program.executable, *arguments], output.with_suffix(".log")))
+            outputs.append(output)
+            inputs.append(data)
+        for command, status in zip(commands, run_all(commands, deadline=deadline), strict=True):
+            if status < 0:
+                raise AuxoError(f"A {self.program.name} process was killed by signal {-status}.")
+            if status and not (may_fail and command.console.with_suffix(".csv").exists()):
+                raise AuxoError(f"{self.program.name}.stan failed:\n{command.console.read_text()[-1500:]}")
+        for data in inputs:
+            data.unlink()
+        return outputs
+
+    def _path(self, suffix: str) -> Path:
+        return Path(self._scratch.name) / f"{next(self._numbers)}{suffix}"
+
+    def _write_json(self, values: Data) -> Path:
+        path = self._path(".json")
+        path.write_text(dump_stan_json(values))
+        return path
+
+
+def point_at(draws: Draws, index: int) -> Point:
+    return {name: values[index] for name, values in draws.items()}
+
+
+def take(draws: Draws, index: np.ndarray | slice) -> Draws:
+    return {name: values[index] for name, values in draws.items()}
+
+
+def stack(points: Sequence[Point]) -> Draws:
+    return {name: np.stack([point[name] for point in points]) for name in points[0]}
+
+
+def concatenate(blocks: Sequence[Draws]) -> Draws:
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def parameters_of(draws: Draws, like: Point) -> Draws:
+    """The variables of `like`, with those of length zero, which Stan's output leaves out."""
+    count = len(next(iter(draws.values())))
+    return {
+        name: draws[name] if np.size(value) else np.empty((count, *np.shape(value)))
+        for name, value in like.items()
+    }
+
+
+def flatten(draws: Draws) -> np.ndarray:
+    """One row per draw, in Stan's column-major order."""
+    return np.column_stack(
+        [values.reshape(len(values), values[0].size, order="F") for values in draws.values()]
+    )
+
+
+def unflatten(rows: np.ndarray, like: Point) -> Draws:
+    blocks = np.split(rows, np.cumsum([np.size(value) for value in like.values()])[:-1], axis=1)
+    return {
+        name: block.reshape(len(rows), *np.shape(value), order="F")
+        for (name, value), block in zip(like.items(), blocks, strict=True)
+    }
+
+
+def _columns(draws: Draws) -> tuple[str, np.ndarray]:
+    names = [
+        ".".join([name, *(str(position + 1) for position in reversed(index))])
+        for name, values in draws.items()
+        for index in np.ndindex(*reversed(values.shape[1:]))
+    ]
+    return ",".join(names), flatten(draws)
+
+
+def _encode(data: Data) -> dict[str, str]:
+    return {name: dump_stan_json({"": value})[len('{"":') : -1].strip() for name, value in data.items()}
+
+
+def _read(output: Path, expected: int | None = None) -> Draws:
+    with output.open() as file:
+        header, *lines = [line for line in file if line.strip() and not line.startswith("#")] or [""]
+    output.unlink()
+    # A full disk cuts the file short without an error status.
+    if (expected is not None and len(lines) != expected) or (lines and not lines[-1].endswith("\n")):
+        raise AuxoError(f"Stan's output in {output.parent.parent} is cut short. Is that disk full?")
+    if not lines:
+        return {}
+    values = np.loadtxt(lines, delimiter=",", ndmin=2)
+    return stanio.stan_variables(stanio.parse_header(header.strip()), values)

@@ -1,0 +1,60 @@
+"""Posterior summaries, and the bar that draws must pass to be called sound."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+INTERVAL = (0.025, 0.975)
+
+
+def summarise(draws: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """One row of summary.csv for each scalar quantity, given as a (chain, draw) array."""
+    from arviz_stats.base import array_stats  # slow to import, and bad input should not wait for it
+
+    values = np.stack(list(draws.values())).astype(float)
+    lower, upper = np.quantile(values, INTERVAL, axis=(1, 2))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return pd.DataFrame(
+            {
+                "parameter": list(draws),
+                "mean": values.mean(axis=(1, 2)),
+                "sd": values.std(axis=(1, 2), ddof=1),
+                "lower": lower,
+                "upper": upper,
+                "ess_bulk": array_stats.ess(values, method="bulk"),
+                "ess_tail": array_stats.ess(values, method="tail", prob=(0.05, 0.95)),
+                "rhat": array_stats.rhat(values),
+            }
+        )
+
+
+def smallest_ess(summary: pd.DataFrame) -> float:
+    """The smallest bulk or tail effective sample size; zero where one is undefined."""
+    return float(summary[["ess_bulk", "ess_tail"]].fillna(0).to_numpy().min())
+
+
+def convergence_problems(summary: pd.DataFrame, min_ess: float = MIN_ESS) -> list[str]:
+    """What keeps these draws from being sound, in plain words. An undefined value fails."""
+    problems = []
+    by_name = summary.set_index("parameter")
+    rhat = by_name["rhat"].fillna(np.inf)
+    if rhat.max() > MAX_RHAT:
+        problems.append(
+            f"The chains disagree: R-hat is {rhat.max():.3f} for {rhat.idxmax()}, above {MAX_RHAT}."
+        )
+    ess = by_name[["ess_bulk", "ess_tail"]].fillna(0).min(axis=1)
+    if ess.min() < min_ess:
+        problems.append(
+            f"There are too few effective draws: {ess.min():.0f} for {ess.idxmin()}, below {min_ess:.0f}."
+        )
+    return problems
+
+
+def pareto_k(log_weights: np.ndarray) -> float:
+    """The tail index of importance weights (Vehtari et al. 2024). Above 0.7 they cannot be trusted."""
+    from arviz_stats.base import array_stats
+
+    return float(array_stats.psislw(-log_weights)[1])  # psislw negates its input

@@ -1,0 +1,1 @@
+"""Posterior sampling that goes on until the draws are sound."""

@@ -1,0 +1,96 @@
+"""Stan's no-U-turn sampler, started from the modes and continued until its draws are sound."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auxo.cmdstan.processes import cores
+from auxo.cmdstan.run import Chain, Draws, Model, Point, concatenate, parameters_of, point_at, stack
+from auxo.diagnostics import convergence_problems, smallest_ess, summarise
+from auxo.errors import AuxoError
+from auxo.progress import log
+from auxo.sampling.modes import Mode
+from auxo.sampling.posterior import Budget, Monitor, Posterior
+
+MAX_DIVERGENT_SHARE = 0.005
+# Warm-up, whether it learns the metric, and the target acceptance. The first trusts the curvature.
+TUNINGS = ((60, False, 0.8), (300, True, 0.9), (500, True, 0.98))
+# Below this ESS per draw, tuning again is cheaper than drawing on.
+POOR_EFFICIENCY = 0.1
+
+
+def sample_nuts(model: Model, modes: Sequence[Mode], monitor: Monitor, budget: Budget) -> Posterior:
+    """Chains start in each of the modes in turn, so R-hat fails if they cannot pass between them."""
+    count = max(2, len(modes), min(cores(), 4))
+    homes = [modes[chain % len(modes)] for chain in range(count)]
+    starts, metrics = [mode.point for mode in homes], [mode.covariance for mode in homes]
+    steps, like = [0.5] * count, modes[0].point
+    first_draws = int(np.ceil(2.25 * budget.min_ess / count))
+    posterior = None
+    try:
+        for tuning in TUNINGS:
+            warmup, adapt_metric, acceptance = tuning
+            chains = model.nuts(
+                starts,
+                metrics,
+                steps,
+                warmup=warmup,
+                draws=first_draws,
+                adapt_metric=adapt_metric,
+                acceptance=acceptance,
+                deadline=budget.deadline,
+            )
+            metrics, steps = [chain.inverse_metric for chain in chains], [chain.step_size for chain in chains]
+            while True:
+                posterior, starts = _judge(chains, like, monitor, budget), _ends(chains, like)
+                drawn = posterior.draws["lp__"].size
+                struggling = _divergent_share(posterior.draws) > MAX_DIVERGENT_SHARE or (
+                    smallest_ess(posterior.summary) < POOR_EFFICIENCY * drawn and not adapt_metric
+                )
+                if struggling and tuning != TUNINGS[-1]:
+                    log.info("  the posterior is far from normal: tuning the sampler further")
+                    break
+                more = budget.draws_to_add(posterior.summary, drawn) // count
+                if not more:
+                    return posterior
+                log.info(
+                    f"  smallest ESS {smallest_ess(posterior.summary):.0f} from {drawn} draws: drawing on"
+                )
+                added = model.nuts(
+                    starts, metrics, steps, warmup=0, draws=more, adapt_metric=False, deadline=budget.deadline
+                )
+                chains = [
+                    Chain(concatenate([old.draws, new.draws]), old.step_size, old.inverse_metric)
+                    for old, new in zip(chains, added, strict=True)
+                ]
+    except TimeoutError:
+        log.info(f"  the budget of {budget.seconds:.0f} s is spent")
+    if posterior is None:
+        raise AuxoError(f"No chain finished within the budget of {budget.seconds:.0f} s.")
+    return posterior
+
+
+def _ends(chains: Sequence[Chain], like: Point) -> list[Point]:
+    return [point_at(parameters_of(chain.draws, like), -1) for chain in chains]
+
+
+def _divergent_share(draws: Draws) -> float:
+    return float(draws["divergent__"].mean())
+
+
+def _judge(chains: Sequence[Chain], like: Point, monitor: Monitor, budget: Budget) -> Posterior:
+    draws = stack([chain.draws | parameters_of(chain.draws, like) for chain in chains])
+    summary = summarise(monitor(draws))
+    problems = convergence_problems(summary, budget.min_ess)
+    if (share := _divergent_share(draws)) > MAX_DIVERGENT_SHARE:
+        problems.append(
+            f"{share:.1%} of the sampler's steps diverged, so part of the posterior may be missed."
+        )
+    sampler: dict[str, object] = {
+        "name": "NUTS",
+        "chains": len(chains),
+        "draws": draws["lp__"].size,
+        "divergent": int(draws["divergent__"].sum()),
+        "steps_per_draw": float(draws["n_leapfrog__"].mean()),
+    }
+    return Posterior(draws, summary, problems, sampler)

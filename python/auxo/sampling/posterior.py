@@ -1,0 +1,51 @@
+"""What a sampler is asked for, and what it returns."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from auxo.cmdstan.run import Draws
+from auxo.diagnostics import MIN_ESS, convergence_problems, smallest_ess
+
+# Picks the scalar quantities to be judged, by their names in summary.csv, from (chain, draw, ...) arrays.
+type Monitor = Callable[[Draws], dict[str, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Sampling stops at sound draws, or at the first of these limits."""
+
+    min_ess: float = MIN_ESS
+    max_draws: int = 20_000  # over all chains
+    seconds: float = 1800
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def deadline(self) -> float:
+        return self.began + self.seconds
+
+    def draws_to_add(self, summary: pd.DataFrame, draws: int) -> int:
+        """How many more draws these chains should need, within the budget: none if they are sound."""
+        if not convergence_problems(summary, self.min_ess) or time.monotonic() > self.deadline:
+            return 0
+        shortfall = 1.15 * self.min_ess / max(smallest_ess(summary), 1) - 1
+        return max(0, min(int(draws * np.clip(shortfall, 0.4, 3)), self.max_draws - draws))
+
+
+@dataclass(frozen=True)
+class Posterior:
+    draws: Draws  # every output of the program, as (chain, draw, ...)
+    summary: pd.DataFrame
+    problems: list[str]
+    sampler: dict[str, object]  # its name and statistics, for run.json
+
+    @property
+    def pooled(self) -> Draws:
+        """The draws with the chains laid end to end."""
+        return {
+            name: values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+            for name, values in self.draws.items()
+        }
