@@ -1,1 +1,31 @@
-"""Bayesian growth trajectories."""
+"""Bayesian growth trajectories: where groups diverge, forecasts of height and weight, growth clusters."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `auxo --help` does not wait for the numerical libraries.
+_HOME_OF = {
+    "diverge": "auxo.divergence",
+    "compare": "auxo.divergence",
+    "cluster": "auxo.clusters",
+    "inspect": "auxo.inspection",
+    "export": "auxo.exporting",
+    "load": "auxo.result",
+    "AuxoError": "auxo.errors",
+    "InputError": "auxo.errors",
+}
+__all__ = ["forecast", *_HOME_OF]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "forecast":
+        return import_module("auxo.forecast")
+    if name in _HOME_OF:
+        return getattr(import_module(_HOME_OF[name]), name)
+    raise AttributeError(f"module 'auxo' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

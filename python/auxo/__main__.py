@@ -1,0 +1,3 @@
+from auxo.cli import console
+
+console()

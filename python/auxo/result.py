@@ -1,0 +1,246 @@
+"""What every command returns: tables, draws, findings and figures, saved to a folder and loaded back."""
+
+import os
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from auxo.display import for_display, printable
+from auxo.figures import Figure, interval_plot
+from auxo.output import store
+from auxo.output.draws import as_datatree
+from auxo.output.folder import check_output_folder
+from auxo.output.store import load
+from auxo.progress import log, stage
+from auxo.visits import Visits
+
+if TYPE_CHECKING:
+    import plotnine
+    import xarray
+
+__all__ = ["Result", "Strata", "check_output_folder", "fit_strata", "load"]
+
+KINDS: dict[str, type["Result"]] = {}
+LONGEST_REPORTED_TABLE = 80
+
+
+@dataclass(repr=False, eq=False)
+class Result:
+    """A family subclasses this with its own `kind`, and keeps all its state in these fields.
+
+    Only `people`, `people_arrays` and the `files` below "people/" may name or describe one person.
+    """
+
+    info: dict[str, Any] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    people: dict[str, pd.DataFrame] = field(default_factory=dict)
+    draws: dict[str, np.ndarray] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    parts: dict[str, "Result"] = field(default_factory=dict)
+    sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
+    people_arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    kind: ClassVar[str] = "result"
+    # Whether the parts get figures, and sections in this result's report.
+    shows_parts: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
+
+    def title(self) -> str:
+        return self.kind.replace("_", " ").replace("-", " ").capitalize()
+
+    def findings(self) -> list[str]:
+        """The answer in plain words, most important first."""
+        return []
+
+    def methods(self) -> str:
+        """A paragraph for a paper, with its citations and the priors that were used."""
+        return ""
+
+    def figures(self) -> dict[str, Figure]:
+        return {}
+
+    def report_tables(self) -> dict[str, pd.DataFrame]:
+        """The tables of the report, by heading."""
+        short = {
+            name: table for name, table in self.tables.items() if 0 < len(table) <= LONGEST_REPORTED_TABLE
+        }
+        return {name.replace("_", " ").capitalize(): table for name, table in short.items()}
+
+    def printed_tables(self) -> list[pd.DataFrame]:
+        """The tables that the terminal shows below the findings."""
+        return [self.summary] if "summary" in self.tables else []
+
+    def part_name(self, name: str) -> str:
+        """What a part is called in headings and folder names."""
+        return name
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        return self.tables["summary"]
+
+    @property
+    def sound(self) -> bool:
+        """Whether every diagnostic passed; `problems` says what did not."""
+        return not self.problems
+
+    @property
+    def datatree(self) -> "xarray.DataTree":
+        """The draws for ArviZ, with a log likelihood where `people_arrays` has "log_lik"."""
+        groups = {"posterior": self.draws, "sample_stats": self.sample_stats}
+        if "log_lik" in self.people_arrays:
+            groups["log_likelihood"] = {"person": self.people_arrays["log_lik"]}
+        return as_datatree({title: group for title, group in groups.items() if group})
+
+    def plot(self, name: str) -> "plotnine.ggplot":
+        """One of `figures()`, to restyle or save in any format."""
+        figures = self.figures()
+        if name not in figures:
+            raise KeyError(f"There is no figure {name!r}; choose from {', '.join(figures)}.")
+        return figures[name].plot()
+
+    def record_visits(self, visits: Visits) -> Self:
+        """Keep the account of the rows: people/excluded.csv, and the counts that the report shows."""
+        self.info["selection"] = asdict(visits.selection)
+        self._record_rows(Path(visits.source).name, len(visits), visits.ids, visits.excluded)
+        return self
+
+    def _record_rows(self, source: str, used: int, ids: pd.Index, excluded: pd.DataFrame) -> None:
+        self.people["excluded"] = excluded
+        self.info["rows"] = {
+            "source": source,
+            "supplied": used + len(excluded),
+            "used": used,
+            "people": len(ids),
+            "people_excluded": len(pd.Index(excluded["id"].dropna()).difference(ids, sort=False)),
+            "reasons": {reason: int(n) for reason, n in excluded["reason"].value_counts().items()},
+        }
+
+    def save(self, out: str | os.PathLike[str] | None, figures: Sequence[str] = ("png",)) -> Self:
+        """Write the output folder, with figures in these formats. With `out=None`, write nothing."""
+        if out is not None:
+            with stage("Writing the results"):
+                store.save(self, out, [figures] if isinstance(figures, str) else figures)
+        return self
+
+    def rows_used(self) -> str:
+        if not (rows := self.info.get("rows")):
+            return ""
+        used = f"Used {rows['used']:,} of {rows['supplied']:,} rows, from {rows['people']:,} people."
+        if not rows["reasons"]:
+            return used
+        reasons = "; ".join(f"{reason}: {n:,}" for reason, n in rows["reasons"].items())
+        lost = f" People left with no row: {rows['people_excluded']:,}." if rows["people_excluded"] else ""
+        return f"{used} Excluded ({reasons}).{lost}"
+
+    def __repr__(self) -> str:
+        def wrapped(lines: list[str], label: str = "") -> str:
+            return "\n".join(textwrap.fill(label + line, 100, subsequent_indent="  ") for line in lines)
+
+        blocks = [
+            wrapped(self.findings()),
+            *(for_display(table).to_string(index=False) for table in self.printed_tables() if len(table)),
+            wrapped([self.rows_used()]),
+            wrapped(self.notes, "Note: "),
+            wrapped(self.problems, "Problem: "),
+            "" if self.sound else "This result failed its diagnostics. Do not rely on it as it stands.",
+        ]
+        return printable("\n\n".join(block for block in blocks if block))
+
+
+KINDS[Result.kind] = Result
+
+
+class Strata(Result):
+    """One fit for each level of --by, in `parts`. Their tables are stacked, with a `stratum` column."""
+
+    kind = "strata"
+    shows_parts = True
+
+    def title(self) -> str:
+        return f"{next(iter(self.parts.values())).title()}, by {self.info['by']}"
+
+    def part_name(self, name: str) -> str:
+        return f"{self.info['by']}={name}"
+
+    def findings(self) -> list[str]:
+        return self.gathered(lambda part: part.findings())
+
+    def gathered(self, lines_of: Callable[[Result], list[str]]) -> list[str]:
+        return [
+            f"{self.part_name(name)}: {line}" for name, part in self.parts.items() for line in lines_of(part)
+        ]
+
+    def side_by_side(self) -> pd.DataFrame:
+        """Each parameter's mean and 95% interval, in a column for each stratum."""
+        shown = for_display(self.summary[["parameter", "mean", "sd", "lower", "upper", "stratum"]])
+        shown["estimate"] = shown["mean"] + " (" + shown["lower"] + " to " + shown["upper"] + ")"
+        wide = shown.pivot(index="parameter", columns="stratum", values="estimate")
+        wide = wide.reindex(index=shown["parameter"].unique(), columns=list(self.parts)).fillna("")
+        return wide.rename(columns=self.part_name).rename_axis(columns=None).reset_index()
+
+    def report_tables(self) -> dict[str, pd.DataFrame]:
+        return {"Strata side by side": self.side_by_side()} if "summary" in self.tables else {}
+
+    def printed_tables(self) -> list[pd.DataFrame]:
+        return list(self.report_tables().values())
+
+    def figures(self) -> dict[str, Figure]:
+        if "summary" not in self.tables:
+            return {}
+        return {"strata": interval_plot(self.summary, "stratum", self.info["by"])}
+
+    @property
+    def datatree(self) -> "xarray.DataTree":
+        raise ValueError(f"Each stratum has its own draws: use .parts[{next(iter(self.parts))!r}].datatree.")
+
+
+def fit_strata(
+    visits: Visits,
+    fit_one: Callable[[Visits], Result],
+    *,
+    check: Callable[[Visits], object] | None = None,
+    combine: type[Strata] = Strata,
+) -> Result:
+    """Fit the visits, or each level of --by. `check` sees every stratum before the first fit starts."""
+    strata = visits.strata() if visits.selection.by else {"": visits}
+    for stratum in strata.values():
+        if check:
+            check(stratum)
+    parts = {}
+    for level, stratum in strata.items():
+        if level:
+            log.info("Stratum %s=%s", visits.selection.by, level)
+        parts[level] = part = fit_one(stratum)
+        if "rows" not in part.info:
+            part.record_visits(stratum)
+    if visits.selection.by is None:
+        return parts[""]
+
+    result = combine(info={"by": visits.selection.by, "selection": asdict(visits.selection)}, parts=parts)
+    result.problems = result.gathered(lambda part: part.problems)
+    result.notes = result.gathered(lambda part: part.notes)
+    result.tables = _stacked({level: part.tables for level, part in parts.items()})
+    result.people = _stacked({level: part.people for level, part in parts.items()})
+    excluded = pd.concat([visits.excluded, *(part.people["excluded"] for part in parts.values())])
+    excluded = excluded.drop_duplicates("row").sort_values("row", ignore_index=True)
+    used = visits.id.drop(excluded["row"], errors="ignore")
+    result._record_rows(Path(visits.source).name, len(used), pd.Index(used.unique()), excluded)
+    return result
+
+
+def _stacked(tables_of: dict[str, dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
+    stacked = {}
+    for name in dict.fromkeys(name for tables in tables_of.values() for name in tables):
+        pieces = [tables[name].assign(stratum=level) for level, tables in tables_of.items() if name in tables]
+        stacked[name] = pd.concat(pieces, ignore_index=True)
+    return stacked

@@ -1,0 +1,115 @@
+"""A table as it was read, and the conversion of its columns to numbers and labels."""
+
+import unicodedata
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from auxo.errors import InputError
+from auxo.tables.header import find_column, matching_columns
+
+MISSING_LABELS = ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"]
+MISSING_NUMBERS = sorted({text.lower() for text in MISSING_LABELS} | {"none", "#null!"})
+NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
+# 1,234 and 1.234 can each be about one or about a thousand.
+MAYBE_THOUSANDS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells under their header, indexed by the row number that the user sees in the source."""
+
+    cells: pd.DataFrame
+    source: str
+    decimal_commas: bool = False
+    value_labels: dict[str, dict[Any, str]] = field(default_factory=dict)
+
+    def has(self, name: str) -> bool:
+        return bool(matching_columns(list(self.cells.columns), name))
+
+    def column(self, name: str) -> pd.Series:
+        return self.cells.iloc[:, find_column(list(self.cells.columns), name, self.source)]
+
+    def cell_error(self, name: str, faulty: pd.Series, complaint: str) -> InputError:
+        """An error that quotes the first cell of column `name` where `faulty` is true."""
+        rows = faulty.index[faulty.to_numpy(dtype=bool)]
+        value = str(self.column(name).loc[rows[0]])[:60]
+        others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
+        return InputError(f"{self.source}, row {rows[0]}{others}, column {name!r}: {value!r} {complaint}")
+
+    def numbers(self, name: str) -> pd.Series:
+        """The column as floats, with NaN for missing values."""
+        cells = self.column(name)
+        if cells.dtype == "float32":
+            cells = cells.astype("str")  # 17.3 as it was typed, not 17.299999237
+        if pd.api.types.is_numeric_dtype(cells.dtype):
+            values = cells.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            values = self._parse_numbers(name, cells.astype("str").str.strip())
+        numbers = pd.Series(values, index=cells.index, name=name)
+        if np.isinf(values).any():
+            raise self.cell_error(name, numbers.abs() == np.inf, "is not a finite number.")
+        return numbers
+
+    def labels(self, name: str) -> pd.Series:
+        """The column as text, with NaN for missing values. `007` stays `007`."""
+        cells = self.column(name)
+        codes, distinct = pd.factorize(cells)
+        if isinstance(distinct.dtype, pd.StringDtype) or pd.api.types.is_integer_dtype(distinct.dtype):
+            text = pd.Series(distinct.astype("str"))
+        else:
+            text = pd.Series([cell_text(value) for value in distinct], dtype="str")
+        if meanings := self.value_labels.get(str(cells.name)):
+            named = pd.Series(distinct).map(meanings).astype("str").fillna(text)
+            text = named if named.is_unique else text
+        if not text.str.isascii().all():
+            text = text.str.normalize("NFC")
+        text = text.str.replace("\0", "", regex=False).str.strip()
+        text = text.mask(text.isin(MISSING_LABELS))
+        return pd.Series(text.array.take(codes, allow_fill=True), index=cells.index, name=name)
+
+    def categories(self, name: str) -> pd.Series:
+        """Labels that sort people into groups, where two spellings of one level would split it."""
+        labels = self.labels(name)
+        spelling_of: dict[str, str] = {}
+        for level in labels.value_counts().index:
+            key = unicodedata.normalize("NFKC", level).casefold().removesuffix(".0").rstrip(".")
+            if spelling_of.setdefault(key, level) != level:
+                complaint = f"looks like another spelling of {spelling_of[key]!r}. Spell each level one way."
+                raise self.cell_error(name, labels == level, complaint)
+        return labels
+
+    def _parse_numbers(self, name: str, text: pd.Series) -> np.ndarray:
+        text = text.mask(text.str.lower().isin(MISSING_NUMBERS)).dropna()
+        if not text.str.fullmatch(NUMBER).all():
+            text = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-", regex=False)
+            if (faulty := ~text.str.fullmatch(NUMBER)).any():
+                advice = "Write plain numbers, without units or thousands separators, or leave it empty."
+                raise self.cell_error(name, faulty, f"is not a number. {advice}")
+        commas = text.str.contains(",", regex=False)
+        if commas.any() or self.decimal_commas:
+            self._check_decimal_mark(name, text, commas)
+            text = text.str.replace(",", ".", regex=False)
+        values = pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return pd.Series(values, index=text.index).reindex(self.cells.index).to_numpy()
+
+    def _check_decimal_mark(self, name: str, text: pd.Series, commas: pd.Series) -> None:
+        points = text.str.contains(".", regex=False)
+        advice = "Use one decimal mark, and no thousands separators."
+        if commas.any() and points.any():
+            rarer = commas if commas.sum() < points.sum() else points
+            raise self.cell_error(name, rarer, f"is in a column that has both points and commas. {advice}")
+        foreign = points if self.decimal_commas else commas
+        if foreign.any() and text[foreign].str.fullmatch(MAYBE_THOUSANDS).all():
+            complaint = f"could have a decimal mark or a thousands separator. {advice}"
+            raise self.cell_error(name, foreign, complaint)
+
+
+def cell_text(value: object) -> str:
+    """A typed cell as a CSV file would hold it: spreadsheets and SPSS store the id 7 as 7.0."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
