@@ -14,7 +14,7 @@ dependencies:
   - h5py
   - filelock
   - platformdirs
-  - charset-normalizer
+  - beautifulsoup4
   - numba
   - pot
   - statsmodels

@@ -8,6 +8,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
+
 from auxo.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -156,7 +156,7 @@ def drawing(figures: Mapping[Path, Figure], formats: Sequence[str]) -> Iterator[
                         mine, taken.value = taken.value, taken.value + 1
                     if mine >= len(jobs):
                         return
-                    _draw(*jobs[mine], formats)
+                    _draw(jobs[mine][0], jobs[mine][1], formats)
                     finished[mine] = True
 
             def help_draw() -> None:

@@ -100,8 +100,8 @@ def _diagnostics(result: "Result") -> Iterator[str]:
         smallest = summary[["ess_bulk", "ess_tail"]].min().min()
         yield _element(
             "p",
-            f"The largest R-hat is {summary['rhat'].max():.3f} and the smallest effective sample size (ESS) is "
-            f"{smallest:.0f}. R-hat near 1 means that the chains agree; ESS is the number of independent "
+            f"The largest R-hat is {summary['rhat'].max():.3f} and the smallest effective sample size (ESS) "
+            f"is {smallest:.0f}. R-hat near 1 means that the chains agree; ESS is the number of independent "
             "draws that the sample is worth.",
         )
     if result.notes:

@@ -182,10 +182,14 @@ def load_visits(
 
 def in_natural_order(labels: pd.Index) -> pd.Index:
     """Alphabetical order, except that 2 comes before 10 when every label is a whole number."""
-    ordered = labels.sort_values()
-    if ordered.str.isdigit().all():
-        return ordered.take(np.argsort(ordered.str.len(), kind="stable"))
-    return ordered
+    return labels.take(_natural_order(labels))
+
+
+def _natural_order(labels: pd.Index) -> np.ndarray:
+    order = labels.array.argsort()
+    if labels.str.isdigit().all():
+        return order[np.argsort(labels.str.len().to_numpy()[order], kind="stable")]
+    return order
 
 
 def _ages(table: Table, selection: Selection) -> pd.Series:
@@ -201,12 +205,13 @@ def _exclusions(ids: pd.Series, reason: str) -> pd.DataFrame:
 
 def _canonical_order(visits: Visits) -> np.ndarray:
     codes, distinct = pd.factorize(visits.id)
-    person = in_natural_order(distinct).get_indexer(distinct)[codes]
-    age = visits.age.to_numpy()
-    order = np.lexsort([age, person])
-    tied = (np.diff(person[order]) == 0) & (np.diff(age[order]) == 0)
+    person = np.argsort(_natural_order(distinct))[codes]
+    age, ages = pd.factorize(visits.age, sort=True)
+    visit = person * len(ages) + age
+    order = np.argsort(visit)
+    tied = np.diff(visit[order]) == 0
     shared = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
     rows = order[shared]
     values = [pd.factorize(column.take(rows), sort=True)[0] for column in visits.columns.values()]
-    order[shared] = rows[np.lexsort([*reversed(values), age[rows], person[rows]])]
+    order[shared] = rows[np.lexsort([rows, *reversed(values), visit[rows]])]
     return order

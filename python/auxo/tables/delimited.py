@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from bs4.dammit import UnicodeDammit
 
 from auxo.errors import InputError
 from auxo.tables import limits
 from auxo.tables.header import best_header, find_column
 from auxo.tables.table import MAYBE_THOUSANDS, Table
 
+ENCODINGS = {"utf-8", "utf-16le", "utf-16be", "windows-1252"}
 SEPARATORS = ",;\t| "
 SAMPLE_CHARACTERS = 1 << 20
 SAMPLE_ROWS = 1000
@@ -25,7 +26,9 @@ SAMPLE_ROWS = 1000
 
 def read_delimited(path: Path, wanted: Sequence[str], encoding: str | None) -> Table:
     source = str(path)
-    text = _decode(path.read_bytes(), encoding, source).removeprefix("\ufeff").rstrip("\r\n\x1a")
+    content = path.read_bytes()
+    text = _decode(content, encoding, source).removeprefix("\ufeff").rstrip("\r\n\x1a") if content else ""
+    del content
     if not text or text.isspace():
         raise InputError(f"{source} is empty.")
     lines = max(text.count("\n"), text.count("\r")) + 1
@@ -59,11 +62,11 @@ def _decode(content: bytes, encoding: str | None, source: str) -> str:
             return content.decode(encoding)
         except (LookupError, UnicodeError) as error:
             raise InputError(f"{source} cannot be read with --encoding {encoding}: {error}.") from None
-    candidates = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
-    match = charset_normalizer.from_bytes(content, cp_isolation=candidates, threshold=1.0).best()
-    if match is None:
+    # A byte-order mark decides, or else the first of these that fits. Nothing is guessed from statistics.
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    if decoded.original_encoding not in ENCODINGS or decoded.contains_replacement_characters:
         raise InputError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Name its --encoding.")
-    return str(match)
+    return decoded.unicode_markup or ""
 
 
 def _first_rows(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
@@ -117,7 +120,7 @@ def _parse(body: str, separator: str, width: int, first_row: int, source: str) -
             f"{row.actual_columns}: {row.text[:80]!r}. Look for a stray separator, quote or footnote."
         ) from None
     numbers = first_row + np.delete(np.arange(parsed.num_rows + len(blank)), blank)
-    return parsed.to_pandas(use_threads=False).set_axis(numbers)
+    return parsed.combine_chunks().to_pandas(use_threads=False).set_axis(numbers)
 
 
 def _check_quotes(text: str, separator: str, source: str) -> None:

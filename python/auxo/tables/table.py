@@ -1,6 +1,7 @@
 """A table as it was read, and the conversion of its columns to numbers and labels."""
 
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ from auxo.tables.header import find_column, matching_columns
 MISSING_LABELS = ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"]
 MISSING_NUMBERS = sorted({text.lower() for text in MISSING_LABELS} | {"none", "#null!"})
 NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
+NOT_ASCII = r"[^\x00-\x7f]"
 # 1,234 and 1.234 can each be about one or about a thousand.
 MAYBE_THOUSANDS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 
@@ -43,12 +45,11 @@ class Table:
     def numbers(self, name: str) -> pd.Series:
         """The column as floats, with NaN for missing values."""
         cells = self.column(name)
-        if cells.dtype == "float32":
-            cells = cells.astype("str")  # 17.3 as it was typed, not 17.299999237
-        if pd.api.types.is_numeric_dtype(cells.dtype):
+        # Single precision goes through text, which gives 17.3 as it was typed and not 17.299999237.
+        if pd.api.types.is_numeric_dtype(cells.dtype) and cells.dtype != "float32":
             values = cells.to_numpy(dtype=float, na_value=np.nan)
         else:
-            values = self._parse_numbers(name, cells.astype("str").str.strip())
+            values = self._parse_numbers(name)
         numbers = pd.Series(values, index=cells.index, name=name)
         if np.isinf(values).any():
             raise self.cell_error(name, numbers.abs() == np.inf, "is not a finite number.")
@@ -65,7 +66,7 @@ class Table:
         if meanings := self.value_labels.get(str(cells.name)):
             named = pd.Series(distinct).map(meanings).astype("str").fillna(text)
             text = named if named.is_unique else text
-        if not text.str.isascii().all():
+        if text.str.contains(NOT_ASCII).any():
             text = text.str.normalize("NFC")
         text = text.str.replace("\0", "", regex=False).str.strip()
         text = text.mask(text.isin(MISSING_LABELS))
@@ -74,27 +75,29 @@ class Table:
     def categories(self, name: str) -> pd.Series:
         """Labels that sort people into groups, where two spellings of one level would split it."""
         labels = self.labels(name)
-        spelling_of: dict[str, str] = {}
-        for level in labels.value_counts().index:
-            key = unicodedata.normalize("NFKC", level).casefold().removesuffix(".0").rstrip(".")
-            if spelling_of.setdefault(key, level) != level:
-                complaint = f"looks like another spelling of {spelling_of[key]!r}. Spell each level one way."
-                raise self.cell_error(name, labels == level, complaint)
+        for rare, usual in other_spellings(labels).items():
+            complaint = f"looks like another spelling of {usual!r}. Spell each level one way."
+            raise self.cell_error(name, labels == rare, complaint)
         return labels
 
-    def _parse_numbers(self, name: str, text: pd.Series) -> np.ndarray:
-        text = text.mask(text.str.lower().isin(MISSING_NUMBERS)).dropna()
-        if not text.str.fullmatch(NUMBER).all():
-            text = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-", regex=False)
-            if (faulty := ~text.str.fullmatch(NUMBER)).any():
-                advice = "Write plain numbers, without units or thousands separators, or leave it empty."
-                raise self.cell_error(name, faulty, f"is not a number. {advice}")
+    def text_cells(self, name: str) -> pd.Series:
+        """Which of the column's filled cells hold something other than a number."""
+        return ~_number_text(self.column(name)).str.fullmatch(NUMBER)
+
+    def _parse_numbers(self, name: str) -> np.ndarray:
+        if not self.decimal_commas:
+            with suppress(pa.ArrowInvalid):  # most columns are clean, and then this is five times quicker
+                cells = self.column(name).astype("str")
+                return _to_floats(cells.mask(cells.isin(["", "NA"])))
+        text = _number_text(self.column(name))
+        if (faulty := ~text.str.fullmatch(NUMBER)).any():
+            advice = "Write plain numbers, without units or thousands separators, or leave it empty."
+            raise self.cell_error(name, faulty, f"is not a number. {advice}")
         commas = text.str.contains(",", regex=False)
         if commas.any() or self.decimal_commas:
             self._check_decimal_mark(name, text, commas)
             text = text.str.replace(",", ".", regex=False)
-        values = pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return pd.Series(values, index=text.index).reindex(self.cells.index).to_numpy()
+        return pd.Series(_to_floats(text), index=text.index).reindex(self.cells.index).to_numpy()
 
     def _check_decimal_mark(self, name: str, text: pd.Series, commas: pd.Series) -> None:
         points = text.str.contains(".", regex=False)
@@ -106,6 +109,31 @@ class Table:
         if foreign.any() and text[foreign].str.fullmatch(MAYBE_THOUSANDS).all():
             complaint = f"could have a decimal mark or a thousands separator. {advice}"
             raise self.cell_error(name, foreign, complaint)
+
+
+def other_spellings(labels: pd.Series) -> dict[str, str]:
+    """The labels that differ from a commoner one only in case, width or a final point, each with that one."""
+    usual: dict[str, str] = {}
+    spellings = {
+        level: usual.setdefault(
+            unicodedata.normalize("NFKC", level).casefold().removesuffix(".0").rstrip("."), level
+        )
+        for level in labels.value_counts().index
+    }
+    return {level: spelling for level, spelling in spellings.items() if level != spelling}
+
+
+def _to_floats(text: pd.Series) -> np.ndarray:
+    return pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _number_text(cells: pd.Series) -> pd.Series:
+    """The filled cells of a number column, in ASCII where they can be."""
+    text = cells.astype("str")
+    if text.str.contains(NOT_ASCII).any():
+        text = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-", regex=False)
+    text = text.str.strip()
+    return text[text.notna() & ~text.str.lower().isin(MISSING_NUMBERS)]
 
 
 def cell_text(value: object) -> str:

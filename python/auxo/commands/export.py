@@ -1,0 +1,24 @@
+"""auxo export"""
+
+import argparse
+
+import auxo
+from auxo.commands.common import Subparsers, output_path
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "export",
+        help="write the Stan programs for use from R, Julia or CmdStan",
+        description="Write each Stan program as one self-contained file, with example data and a description "
+        "of its inputs. Given a saved fit, write that fit's program, data, starts and metric instead.",
+    )
+    parser.add_argument("fit", nargs="?", metavar="FIT", help="the folder of a saved fit")
+    parser.add_argument("--out", type=output_path, required=True, metavar="DIR", help="folder for the files")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    names = auxo.export(args.fit, out=args.out)
+    print(f"Wrote {', '.join(f'{name}.stan' for name in names)} to {args.out}. Start with its README.md.")
+    return 0
