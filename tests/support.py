@@ -18,6 +18,16 @@ SHARED = Path(os.environ.get("AUXO_SHARED", ROOT.parent / "shared"))
 AUXO = [sys.executable, "-m", "auxo"]
 
 
+def as_ordinary_user():
+    """Options for subprocess under which file permissions bind, as they do not for root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = {"user": 65534, "group": 65534, "extra_groups": []}
+    if subprocess.run(["test", "-x", os.path.realpath(sys.executable)], **nobody).returncode:
+        pytest.skip("only root can read this Python")
+    return nobody
+
+
 def shared_file(name):
     if not (SHARED / name).exists():
         pytest.skip(f"{name} is not in {SHARED}; set AUXO_SHARED to the folder that holds it")

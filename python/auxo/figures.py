@@ -36,14 +36,16 @@ class Figure:
     def plot(self) -> "plotnine.ggplot":
         import plotnine as p9
 
-        plot = self.build()
-        if not plot.theme.complete:
-            plot.theme = theme() + plot.theme
-        return plot + p9.theme(figure_size=self.size, dpi=DPI)
+        users_theme = p9.theme_get()
+        p9.theme_set(theme())
+        try:
+            return self.build() + p9.theme(figure_size=self.size, dpi=DPI)
+        finally:
+            p9.theme_set(users_theme)
 
 
 def theme() -> "plotnine.theme":
-    """Applied to every `Figure` that has no complete theme of its own."""
+    """The default while a `Figure` is built."""
     import plotnine as p9
 
     return p9.theme_minimal(base_size=11, base_family="DejaVu Sans") + p9.theme(
@@ -83,7 +85,7 @@ def escaped_levels(labels: Any, order: Sequence[Any] | None = None) -> pd.Catego
     return pd.Categorical(labels.map(shown), categories=list(dict.fromkeys(shown.values())))
 
 
-def trace_plot(draws: Mapping[str, np.ndarray], most: int = 6) -> Figure:
+def trace_plot(draws: Mapping[str, np.ndarray], most: int = 4) -> Figure:
     """Traces of the first `most` scalar parameters, each an array of chains by draws."""
     shown = dict([(name, values) for name, values in draws.items() if values.ndim == 2][:most])
 
@@ -104,6 +106,8 @@ def trace_plot(draws: Mapping[str, np.ndarray], most: int = 6) -> Figure:
             + p9.geom_path(size=0.3, alpha=0.7, show_legend=False)
             + p9.facet_wrap("name", ncol=2, scales="free_y")
             + p9.scale_colour_manual(values=colours(lines["chain"].nunique()))
+            + p9.scale_x_continuous(minor_breaks=[])  # hidden ticks still take time
+            + p9.scale_y_continuous(minor_breaks=[])
             + p9.labs(x="Draw", y="")
         )
 
@@ -192,6 +196,7 @@ def _draw(stem: Path, figure: Figure, formats: Sequence[str]) -> None:
     stem.parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(), matplotlib.rc_context({"pdf.fonttype": 42}):
         warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.filterwarnings("ignore", "geom_path: Each group consist of only one observation")
         warnings.filterwarnings(
             "ignore", "Cannot generate legend for the '(fill|colou?r)'"
         )  # an unused scale

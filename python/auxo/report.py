@@ -93,6 +93,8 @@ def _rows(result: "Result") -> Iterator[str]:
 
 
 def _diagnostics(result: "Result") -> Iterator[str]:
+    if not (result.problems or result.notes or "summary" in result.tables):
+        return
     yield '<h2 id="diagnostics">Diagnostics</h2>'
     yield _list(result.problems, "warning") if result.problems else _element("p", "No check failed.")
     summary = result.tables.get("summary")

@@ -96,6 +96,11 @@ def _toolchain_of(cmdstan: Path) -> Toolchain:
             f"The CmdStan in {cmdstan} is too old. Use {'.'.join(map(str, OLDEST_CMDSTAN))} or later."
         )
 
+    if not (cmdstan / "src" / "cmdstan" / "main.o").exists() and not os.access(cmdstan, os.W_OK):
+        raise AuxoError(
+            f"{cmdstan} is read-only and not fully built. Ask its owner to run `make build` there."
+        )
+
     search_path = os.environ.get("PATH", os.defpath)
     compilers = [os.environ.get("CXX", ""), "g++", "clang++", "c++"]
     if (cmdstan.parents[1] / "conda-meta").is_dir():  # it was built with its environment's own compiler
