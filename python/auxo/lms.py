@@ -4,7 +4,6 @@ L is the Box-Cox power, M the median and S the coefficient of variation, each li
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.special import boxcox, inv_boxcox
 
 from auxo.errors import InputError
+from auxo.tables import read_table
+from auxo.tables.read import TableLike
 
 BOY, GIRL = 1, 2
 SEX_WORDS = {
@@ -77,22 +78,26 @@ class Reference:
         return median * inv_boxcox(np.asarray(z, dtype=float) * spread, power)
 
 
-def load_reference(table: str | Path | pd.DataFrame, measure: str) -> Reference:
+    def table(self) -> pd.DataFrame:
+        """The reference in a form that `load_reference` reads."""
+        columns = ["years", "L", "M", "S"]
+        by_sex = [pd.DataFrame(curve, columns=columns).assign(sex=sex) for sex, curve in self.curves.items()]
+        return pd.concat(by_sex, ignore_index=True)
+
+
+def load_reference(table: TableLike, measure: str) -> Reference:
     """Read the columns `years`, `sex`, and `L.bmi`, `M.bmi`, `S.bmi` (for "bmi") or plain `L`, `M`, `S`."""
-    source = "the LMS table" if isinstance(table, pd.DataFrame) else str(table)
-    try:
-        frame = table if isinstance(table, pd.DataFrame) else pd.read_csv(table)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {source}: {error}") from error
-    frame = frame.rename(columns=lambda name: str(name).strip().casefold())
-    suffix = f".{measure}" if f"m.{measure}" in frame else ""
-    names = ["years", f"l{suffix}", f"m{suffix}", f"s{suffix}"]
-    if not {*names, "sex"} <= set(frame):
-        raise InputError(f"{source} needs the columns years, sex, L.{measure}, M.{measure} and S.{measure}.")
-    frame = frame.dropna(subset=names[1:], how="all")
-    numbers = frame[names].apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float)
-    if not np.isfinite(numbers).all() or (numbers[:, 2:] <= 0).any():
-        raise InputError(f"{source} needs an age, an L, and a positive M and S in every row.")
-    sex = sex_codes(frame["sex"], f"Column 'sex' of {source}")
-    order = np.argsort(numbers[:, 0], kind="stable")
-    return Reference(source, {int(code): numbers[order][sex[order] == code] for code in np.unique(sex)})
+    read = read_table(table, ["years", "sex"])
+    suffix = "" if read.has("M") and not read.has(f"M.{measure}") else f".{measure}"
+    names = ["years", f"L{suffix}", f"M{suffix}", f"S{suffix}"]
+    rows = pd.concat([read.numbers(name) for name in names], axis=1).dropna(subset=names[1:], how="all")
+    for name in names:
+        if rows[name].isna().any():
+            raise read.cell_error(name, rows[name].isna(), "is missing in a row that has other LMS values.")
+        if name in names[2:] and (rows[name] <= 0).any():
+            raise read.cell_error(name, rows[name] <= 0, "is not positive.")
+    if rows.empty:
+        raise InputError(f"{read.source} has no values in column {names[2]!r}.")
+    rows = rows.sort_values("years", kind="stable")
+    sex = sex_codes(read.labels("sex")[rows.index].fillna(""), f"{read.source}: column 'sex'")
+    return Reference(read.source, {int(code): rows[sex == code].to_numpy() for code in np.unique(sex)})
