@@ -46,7 +46,8 @@ cohort: $(READY) ## Divergence, with birth cohorts
 		$(call out) $(ARGS)
 
 covariate: $(READY) ## Divergence, with a time-varying covariate
-	$(AUXO) diverge $(call table,covariate) $(call for_example,--outcome bmi --group group --time-varying insulin) \
+	$(AUXO) diverge $(call table,covariate) \
+		$(call for_example,--outcome bmi --group group --time-varying insulin --log-covariate insulin) \
 		$(call out) $(ARGS)
 
 height-weight: $(READY) ## Fit height and weight in a register

@@ -19,7 +19,7 @@ import auxo.commands
 from auxo.errors import AuxoError, InputError
 from auxo.progress import log, stage_times
 
-HELP_ORDER = ["diverge", "compare", "forecast", "cluster", "inspect", "simulate", "study", "export", "setup"]
+HELP_ORDER = ["diverge", "compare", "score", "forecast", "cluster", "classify"]  # then the rest, by name
 EPILOG = """exit status: 0 for a sound result, 2 for bad input, 3 for results that were written but failed
 their diagnostics, 1 for any other failure. `auxo COMMAND --help` describes each command."""
 STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
@@ -39,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"auxo {auxo.__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     present = {module.name for module in pkgutil.iter_modules(auxo.commands.__path__)}
-    for name in HELP_ORDER:
+    for name in dict.fromkeys([*HELP_ORDER, *sorted(present - {"common"})]):
         if name in present:
             import_module(f"auxo.commands.{name}").add_parser(subparsers)
     return parser

@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
         f"CmdStan {toolchain.version} is in {toolchain.cmdstan}, with the compiler {toolchain.compiler.name}."
     )
     if not args.no_compile:
-        from auxo.clusters.chain import compile_sampler
+        from auxo.clusters.sampling import compile_sampler
 
         programs = build(*program_names())
         compile_sampler()
