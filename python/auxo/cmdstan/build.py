@@ -28,8 +28,12 @@ _COMPILE = "import sys, cmdstanpy; cmdstanpy.compile_stan_file(sys.argv[1], stan
 @dataclass(frozen=True)
 class Program:
     name: str
-    source: str  # self-contained: includes are expanded
+    path: Path
     executable: Path
+
+    @property
+    def source(self) -> str:
+        return expand(self.path)
 
 
 def cache_folder() -> Path:
@@ -40,6 +44,7 @@ def program_names() -> list[str]:
     return sorted(path.stem for path in STAN_FOLDER.glob("*.stan"))
 
 
+@cache
 def expand(path: Path, *, comments: bool = True) -> str:
     """The program as one self-contained text."""
     steps = "includes" if comments else "includes,strip-comments"
@@ -69,13 +74,13 @@ def build(*programs: str | Path) -> list[Program]:
 
 @cache
 def _locate(path: Path, folder: Path) -> Program:
-    toolchain, source = find_toolchain(), expand(path)
+    toolchain, source = find_toolchain(), expand(path, comments=False)
     tools = [(str(tool), tool.stat().st_size) for tool in (toolchain.stanc, toolchain.compiler)]
     settings = toolchain.cmdstan / "make" / "local"
     flags = [os.environ.get(name, "") for name in ("CXXFLAGS", "CPPFLAGS", "LDFLAGS")]
     identity = (source, _COMPILE, tools, settings.read_text() if settings.exists() else "", flags)
     key = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
-    return Program(path.stem, source, folder / "programs" / f"{path.stem}-{key}")
+    return Program(path.stem, path, folder / "programs" / f"{path.stem}-{key}")
 
 
 def _compile(programs: list[Program]) -> None:

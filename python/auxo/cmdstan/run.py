@@ -30,7 +30,8 @@ type Draws = dict[str, np.ndarray]
 class Optimum:
     point: Point  # the parameters
     log_density: float  # on the unconstrained scale, up to a constant
-    start_log_density: float
+    path: Draws  # the parameters at each step, from the start to the end
+    gain: float  # in log density, over the start
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,10 @@ class Model:
             if not steps or not np.isfinite(steps["lp__"][-1]):
                 optima.append(None)
                 continue
-            point = {name: steps[name][-1] if np.size(value) else value for name, value in start.items()}
-            optima.append(Optimum(point, float(steps["lp__"][-1]), float(steps["lp__"][0])))
+            path, heights = parameters_of(steps, like=start), steps["lp__"]
+            optima.append(
+                Optimum(point_at(path, -1), float(heights[-1]), path, float(heights[-1] - heights[0]))
+            )
         return optima
 
     def curvature(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from auxo.cmdstan.processes import cores
 from auxo.cmdstan.run import Chain, Draws, Model, Point, concatenate, parameters_of, point_at, stack
 from auxo.diagnostics import convergence_problems, smallest_ess, summarise
 from auxo.errors import AuxoError
@@ -19,9 +18,13 @@ TUNINGS = ((60, False, 0.8), (300, True, 0.9), (500, True, 0.98))
 POOR_EFFICIENCY = 0.1
 
 
+class OutOfTime(AuxoError):
+    """The budget was spent before there were any draws."""
+
+
 def sample_nuts(model: Model, modes: Sequence[Mode], monitor: Monitor, budget: Budget) -> Posterior:
     """Chains start in each of the modes in turn, so R-hat fails if they cannot pass between them."""
-    count = max(2, len(modes), min(cores(), 4))
+    count = max(2, len(modes))  # not the number of cores, on which no result may depend
     homes = [modes[chain % len(modes)] for chain in range(count)]
     starts, metrics = [mode.point for mode in homes], [mode.covariance for mode in homes]
     steps, like = [0.5] * count, modes[0].point
@@ -66,7 +69,7 @@ def sample_nuts(model: Model, modes: Sequence[Mode], monitor: Monitor, budget: B
     except TimeoutError:
         log.info(f"  the budget of {budget.seconds:.0f} s is spent")
     if posterior is None:
-        raise AuxoError(f"No chain finished within the budget of {budget.seconds:.0f} s.")
+        raise OutOfTime(f"No chain finished within the budget of {budget.seconds:.0f} s.")
     return posterior
 
 

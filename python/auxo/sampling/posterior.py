@@ -27,9 +27,13 @@ class Budget:
     def deadline(self) -> float:
         return self.began + self.seconds
 
+    @property
+    def is_spent(self) -> bool:
+        return time.monotonic() > self.deadline
+
     def draws_to_add(self, summary: pd.DataFrame, draws: int) -> int:
         """How many more draws these chains should need, within the budget: none if they are sound."""
-        if not convergence_problems(summary, self.min_ess) or time.monotonic() > self.deadline:
+        if not convergence_problems(summary, self.min_ess) or self.is_spent:
             return 0
         shortfall = 1.15 * self.min_ess / max(smallest_ess(summary), 1) - 1
         return max(0, min(int(draws * np.clip(shortfall, 0.4, 3)), self.max_draws - draws))

@@ -1,0 +1,20 @@
+"""auxo compare"""
+
+import argparse
+
+from auxo.commands.common import Subparsers, add_output_flags, finish
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser("compare", help="choose between saved divergence fits of the same rows")
+    parser.add_argument("fits", nargs="+", metavar="DIR", help="folders written by auxo diverge")
+    add_output_flags(parser, required=False)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from auxo.divergence import compare
+    from auxo.result import check_output_folder
+
+    check_output_folder(args.out)
+    return finish(compare(*args.fits), args)

@@ -1,0 +1,49 @@
+"""What a reader should know before relying on a sound fit. These go in the report, so they name no one."""
+
+from auxo.divergence.criteria import UNRELIABLE_K
+from auxo.divergence.result import Divergence
+
+POOR_FIT = 0.01
+RIVAL_SHARE = 0.05
+PRIOR_SHIFT = 0.5  # in posterior SDs
+SMALL_GROUP = 10
+
+
+def notes_on(result: Divergence) -> list[str]:
+    notes, info, coding = [], result.info, result.coding
+    if len(influential := result.people["influential"]):
+        notes.append(
+            f"People who move the result on their own: {len(influential)}. Check their rows; they are named "
+            "in people/influential.csv."
+        )
+    if result.metric("max_pareto_k") > UNRELIABLE_K:
+        notes.append(f"elpd_loo is too hopeful for the people whose Pareto k is above {UNRELIABLE_K}.")
+    if result.metric("pp_value_shape") < POOR_FIT:
+        notes.append(
+            f"The residuals follow age or group (p = {result.metric('pp_value_shape'):.3f}), so the model only "
+            "approximates the curves. See the residuals by age; a narrower range of ages may fit better."
+        )
+    if (rivals := sum(mode["share"] > RIVAL_SHARE for mode in info["modes"])) > 1:
+        notes.append(f"The posterior has {rivals} modes of some weight, and sampling started from each.")
+    if "change_point" in result.draws:
+        corner = result.draws["change_point"]
+        if (outside := ((corner < coding.first_age) | (corner > coding.last_age)).mean()) > 0.025:
+            notes.append(
+                f"The typical change point lies outside the observed ages with probability {outside:.2f}, "
+                "so the data locate it poorly."
+            )
+    shifts = result.tables["sensitivity"].set_index("parameter")["shift_in_sd"].abs()
+    if shifts.max() > PRIOR_SHIFT:
+        notes.append(f"The priors matter: others move {shifts.idxmax()} by {shifts.max():.1f} posterior SDs.")
+    if untried := info["priors_not_tried"]:
+        remedy = "" if result.options.sensitivity else " --sensitivity fits the model again under them."
+        notes.append(
+            f"The data say little about some parameter, so the {' and '.join(untried)} priors are missing "
+            f"from sensitivity.csv.{remedy}"
+        )
+    sizes = result.tables["visits"].set_index("group")["people"]
+    if sizes.min() < SMALL_GROUP:
+        notes.append(
+            f"The smallest group has fewer than {SMALL_GROUP} people, so its curve is close to theirs."
+        )
+    return notes

@@ -1,0 +1,123 @@
+"""How well a model fits: DIC, leave-one-person-out cross-validation and predictive checks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from auxo.cmdstan.run import Point
+
+MOST_SMOOTHED = 100
+UNRELIABLE_K = 0.7
+LARGE_SHIFT = 1.0  # in posterior SDs
+AGE_CELLS = 10
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    people: pd.DataFrame  # id, elpd_loo, p_loo, pareto_k
+    influential: pd.DataFrame  # id, pareto_k, parameter, shift
+
+
+def cross_validate(
+    ids: pd.Index, output: Point, tracked: Mapping[str, np.ndarray], log_jacobian: np.ndarray
+) -> CrossValidation:
+    """Pareto-smooth the people whose importance weights vary most, and see how far each moves the result.
+
+    `tracked` holds the parameters at the draws that people.stan was given.
+    """
+    from arviz_stats.base import array_stats
+
+    elpd, tail = output["elpd_loo"].copy(), np.full(len(ids), np.nan)
+    instability = (output["log_predictive"] - elpd)[output["least_stable"]]
+    chosen = np.argsort(-instability, kind="stable")[:MOST_SMOOTHED]
+    smoothed, log_lik = output["least_stable"][chosen], output["least_stable_log_lik"][:, chosen].T
+    log_weights, tail[smoothed] = array_stats.psislw(log_lik)
+    log_weights -= np.logaddexp.reduce(log_weights, axis=1, keepdims=True)
+    elpd[smoothed] = np.logaddexp.reduce(log_weights + log_lik, axis=1)
+
+    values = np.column_stack(list(tracked.values()))
+    shifts = np.exp(log_weights) @ ((values - values.mean(axis=0)) / values.std(axis=0))
+    largest = np.abs(shifts).argmax(axis=1)
+    moved = pd.DataFrame(
+        {
+            "id": ids[smoothed],
+            "pareto_k": tail[smoothed],
+            "parameter": np.array(list(tracked))[largest],
+            "shift": shifts[np.arange(len(shifts)), largest],
+        }
+    )
+    matters = (moved["pareto_k"] > UNRELIABLE_K) | (moved["shift"].abs() > LARGE_SHIFT)
+    people = {
+        "id": ids,
+        "elpd_loo": elpd + log_jacobian,
+        "p_loo": output["log_predictive"] - elpd,
+        "pareto_k": tail,
+    }
+    return CrossValidation(pd.DataFrame(people), moved[matters].reset_index(drop=True))
+
+
+def deviance_criterion(mean_deviance: float, deviance_at_mean: float) -> tuple[float, float]:
+    """DIC and pD as Spiegelhalter et al. (2002) define them: pD is not half the deviance's variance."""
+    effective_parameters = mean_deviance - deviance_at_mean
+    return mean_deviance + effective_parameters, effective_parameters
+
+
+def sum_with_error(terms: pd.Series) -> tuple[float, float]:
+    """A sum over people, and its standard error."""
+    return float(terms.sum()), float(np.sqrt(len(terms)) * terms.std())
+
+
+def age_classes(ages: np.ndarray, count: int = AGE_CELLS) -> np.ndarray:
+    """Classes of about equal size, from 0, that never split an age."""
+    edges = np.unique(np.quantile(ages, np.linspace(0, 1, count + 1)[1:-1], method="lower"))
+    return np.unique(np.searchsorted(edges, ages), return_inverse=True)[1]
+
+
+def residual_cells(ages: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each row's cell of group and age, from 0."""
+    return np.unique(groups * AGE_CELLS + age_classes(ages), return_inverse=True)[1]
+
+
+def predictive_p_values(cell_sums: np.ndarray, cells: np.ndarray) -> tuple[float, float]:
+    """For the sum of all residuals, and for their sums by group and age, which a wrong shape inflates.
+
+    Replicated residuals are standard normal, so their tail probabilities need no simulation.
+    """
+    from scipy.special import chdtrc, ndtr
+
+    rows = np.bincount(cells)
+    total = cell_sums.sum(axis=1) / np.sqrt(rows.sum())
+    shape = (np.square(cell_sums) / rows).sum(axis=1)
+    return float(ndtr(-total).mean()), float(chdtrc(len(rows), shape).mean())
+
+
+def metrics_table(
+    log_lik: np.ndarray,
+    log_lik_at_mean: float,
+    log_jacobian: float,
+    output: Point,
+    loo: CrossValidation,
+    cells: np.ndarray,
+) -> pd.DataFrame:
+    """`log_jacobian` puts a model of the log outcome on the scale of the outcome itself."""
+    dic, p_d = deviance_criterion(-2 * log_lik.mean(), -2 * log_lik_at_mean)
+    conditional_dic, conditional_p_d = deviance_criterion(
+        float(output["mean_conditional_deviance"]), float(output["conditional_deviance_at_mean"])
+    )
+    p_sum, p_shape = predictive_p_values(output["cell_residual"], cells)
+    metrics = {
+        "dic": (dic - 2 * log_jacobian, np.nan),
+        "pd": (p_d, np.nan),
+        "elpd_loo": sum_with_error(loo.people["elpd_loo"]),
+        "p_loo": sum_with_error(loo.people["p_loo"]),
+        "max_pareto_k": (loo.people["pareto_k"].max(), np.nan),
+        "conditional_dic": (conditional_dic - 2 * log_jacobian, np.nan),
+        "conditional_pd": (conditional_p_d, np.nan),
+        "pp_value": (p_sum, np.nan),
+        "pp_value_shape": (p_shape, np.nan),
+    }
+    return pd.DataFrame(
+        [(name, *numbers) for name, numbers in metrics.items()], columns=["metric", "value", "se"]
+    )

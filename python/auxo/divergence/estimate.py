@@ -1,0 +1,156 @@
+"""From a problem to checked posterior draws: pilots, a quadrature rule, sampling, and the rule's check."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from auxo.cmdstan.build import build
+from auxo.cmdstan.run import Draws, Model, Point, concatenate, flatten, parameters_of, stack, take, unflatten
+from auxo.divergence.pilots import explore, find_modes
+from auxo.divergence.priors import prior_data
+from auxo.divergence.problem import POSITIVE, Problem
+from auxo.divergence.quadrature import (
+    GAUSS_RULES,
+    GRID_SIZES,
+    TOLERANCE,
+    WITH_MARGIN,
+    WITH_TOTAL,
+    Check,
+    Rule,
+    Verdict,
+)
+from auxo.divergence.starts import spread_out_starts
+from auxo.progress import log, stage
+from auxo.sampling.modes import Mode, mass_shares
+from auxo.sampling.nuts import sample_nuts
+from auxo.sampling.posterior import Budget, Posterior
+from auxo.sampling.sample import sample
+
+# The check before sampling spares a wasted run, and sees places that a poor rule would keep chains from.
+FIRST_CHECK_DRAWS, CHECK_DRAWS = 10, 24
+MOST_REFITS = 3
+# A corner must raise the log likelihood by this much more than it adds parameters. On straight lines
+# it rarely does, and there its location and size have no meaning.
+CORNER_MARGIN = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    problem: Problem
+    modes: list[Mode]
+    posterior: Posterior
+    quadrature: Verdict
+    stan_json: str
+    log_lik: np.ndarray  # at each draw
+    log_lik_at_mean: float
+    corner_gain: float | None = None  # in log likelihood, over a straight line
+
+    @property
+    def parameters(self) -> np.ndarray:
+        """One row per draw, in the order in which the program declares its parameters."""
+        return flatten(parameters_of(self.posterior.pooled, self.problem.layout))
+
+
+def estimate(problem: Problem, starts: Sequence[Point] | None = None) -> Estimate:
+    """The posterior of the model, or of its straight line if the data show no corner."""
+    (program,) = build(problem.program)
+    options, gain = problem.options, None
+    rng, budget = (
+        np.random.default_rng(options.seed),
+        Budget(seconds=options.max_seconds or 600 + problem.rows["R"] / 1000),
+    )
+    with Model(program, problem.stan_data(), options.seed) as model:
+        with stage("Finding pilot estimates"):
+            places = explore(problem, program, starts or spread_out_starts(problem), rng)
+            modes = find_modes(problem, model, places)
+            if problem.has_corner and not options.prior_only:
+                gain = _corner_gain(problem, model, modes)
+        if gain is not None and gain < _corner_parameters(problem) + CORNER_MARGIN:
+            log.info("  the data show no corner: fitting a straight line")
+            return replace(estimate(problem.straightened()), corner_gain=gain)
+        if options.prior_only:
+            with stage("Sampling"):
+                posterior = sample_nuts(model, modes, problem.named, budget)
+            return Estimate(
+                problem,
+                modes,
+                posterior,
+                Verdict(Rule(0, 64), 0, True),
+                model.data_json(),
+                np.empty(0),
+                np.nan,
+            )
+
+        posterior, verdict = _sample_with_sound_rule(problem, model, modes, budget, rng)
+        parameters = parameters_of(posterior.pooled, problem.layout)
+        log_lik = (
+            posterior.pooled if "log_lik" in posterior.draws else model.generate(parameters, WITH_TOTAL)
+        )["log_lik"]
+        mean = unflatten(flatten(parameters).mean(axis=0, keepdims=True), problem.layout)
+        at_mean = float(model.generate(mean, WITH_TOTAL)["log_lik"][0, 0])
+        return Estimate(problem, modes, posterior, verdict, model.data_json(), log_lik[:, 0], at_mean, gain)
+
+
+def _corner_gain(problem: Problem, model: Model, modes: Sequence[Mode]) -> float:
+    line = problem.straightened()
+    changes = {**prior_data(line.priors), "correlations": 0, **Rule(0, 1).data}
+    (optimum,) = model.optimize(spread_out_starts(line), [changes])
+    if optimum is None:
+        return np.inf
+    straight = model.generate(stack([optimum.point]), changes | WITH_TOTAL)["log_lik"]
+    return float(
+        model.generate(stack([mode.point for mode in modes]), WITH_TOTAL)["log_lik"].max() - straight[0, 0]
+    )
+
+
+def _corner_parameters(problem: Problem) -> int:
+    return int(4 + problem.rows["correlations"] + (problem.rows["acts_on"] > 2).sum())
+
+
+def _sample_with_sound_rule(
+    problem: Problem, model: Model, modes: list[Mode], budget: Budget, rng: np.random.Generator
+) -> tuple[Posterior, Verdict]:
+    def draw(rule: Rule) -> Posterior:
+        model.update(rule.data)
+        with stage("Sampling"):
+            return sample(model, modes, problem.named, budget, rng, positive=POSITIVE, changes=WITH_TOTAL)
+
+    if not problem.has_corner:  # no visit feels the change point, so one node is exact
+        return draw(Rule(0, 1)), Verdict(Rule(0, 1), 0.0, True)
+    people, points = problem.rows["N"], flatten(stack([mode.point for mode in modes]))
+    with stage("Checking the quadrature"):
+        rule = Rule(GAUSS_RULES[0][0], GRID_SIZES[0], points)
+        if (rough := _rough_draws(modes)) is None:
+            rule = Rule(GAUSS_RULES[2][0], GRID_SIZES[0], points)
+        elif not (check := Check(model, people, rough, FIRST_CHECK_DRAWS)).judge(rule, WITH_MARGIN).passed:
+            rule = check.refine(rule, points).rule
+    for refits in range(MOST_REFITS + 1):
+        posterior = draw(rule)
+        with stage("Checking the quadrature"):
+            check = Check(model, people, parameters_of(posterior.pooled, problem.layout), CHECK_DRAWS)
+            verdict = check.judge(rule)
+            if verdict.passed:
+                return posterior, verdict
+            if refits == MOST_REFITS or budget.is_spent or not (better := check.refine(rule, points)).passed:
+                break
+        log.info(f"  {rule}: error {verdict.error:.2f}; fitting again with {better.rule}")
+        rule = better.rule
+    problem_text = (
+        f"The integral over change points is inexact: its error has SD {verdict.error:.2f}, above {TOLERANCE}. "
+        "Look for extreme values with `auxo inspect`, or narrow the ages with --min-age and --max-age."
+    )
+    return replace(posterior, problems=[*posterior.problems, problem_text]), verdict
+
+
+def _rough_draws(modes: Sequence[Mode]) -> Draws | None:
+    """Draws from the modes' normal approximations, without their tails, which overshoot on a log scale."""
+    blocks = []
+    for mode, share in zip(modes, mass_shares(modes), strict=True):
+        if mode.draws is None:
+            return None
+        values = flatten(mode.draws)
+        low, high = np.quantile(values, [0.02, 0.98], axis=0)
+        inside = np.flatnonzero(((values >= low) & (values <= high)).mean(axis=1) > 1 - 1 / 30)
+        blocks.append(take(mode.draws, inside[: int(np.ceil(share * 100))]))
+    return concatenate(blocks)

@@ -1,0 +1,159 @@
+"""From an estimate to everything that a fit reports."""
+
+import hashlib
+import json
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+from stanio.json import dump_stan_json
+
+from auxo.cmdstan.build import build
+from auxo.cmdstan.run import Point
+from auxo.divergence import criteria, description, people
+from auxo.divergence.answers import Answers
+from auxo.divergence.cautions import notes_on
+from auxo.divergence.estimate import Estimate
+from auxo.divergence.inputs import person_groups
+from auxo.divergence.priors import prior_table
+from auxo.divergence.problem import Problem
+from auxo.divergence.result import EFFECT_DRAWS_FILE, Divergence
+from auxo.divergence.sensitivity import prior_sensitivity
+from auxo.progress import stage
+from auxo.sampling.modes import mass_shares
+
+
+def summarise_fit(fitted: Estimate) -> Divergence:
+    problem, posterior = fitted.problem, fitted.posterior
+    answers = Answers(problem, posterior.pooled)
+    result = Divergence(
+        info=_info(fitted, answers),
+        draws=problem.named(posterior.draws),
+        problems=list(posterior.problems),
+        files={
+            "people/stan/data.json": fitted.stan_json,
+            "stan/inits.json": dump_stan_json(fitted.modes[0].point),
+            "stan/metric.json": dump_stan_json({"inv_metric": fitted.modes[0].covariance}),
+            f"stan/{problem.program}.stan": build(problem.program)[0].source,
+        },
+    ).record_visits(problem.visits)
+    if "divergent__" in posterior.draws:
+        result.sample_stats = {"diverging": posterior.draws["divergent__"] > 0, "lp": posterior.draws["lp__"]}
+    groups = pd.Categorical.from_codes(person_groups(problem.rows), pd.Index(problem.coding.groups))
+    result.tables = {
+        "summary": posterior.summary,
+        "divergence": answers.divergence(),
+        "gap": answers.gap_ages(),
+        "visits": description.visits_by_group(problem.visits.person, problem.rows["age"], groups),
+        "priors": prior_table(problem.priors, list(result.draws)),
+        "curves": answers.curves(),
+        "difference": answers.difference(),
+        "profile": pd.DataFrame(
+            {"age": problem.profile.ages, "log_likelihood": problem.profile.log_likelihood}
+        ),
+    }
+    if problem.options.prior_only:  # the priors alone claim nothing about the groups
+        result.tables["divergence"][["age", "lower", "upper"]] = np.nan
+        return result
+    with stage("Estimating each person's effects"):
+        _add_people(result, fitted, answers, groups)
+    with stage("Trying other priors"):
+        result.tables["sensitivity"], result.info["priors_not_tried"] = prior_sensitivity(fitted)
+    result.notes = notes_on(result)
+    return result
+
+
+def _info(fitted: Estimate, answers: Answers) -> dict[str, object]:
+    problem, rule = fitted.problem, fitted.quadrature.rule
+    shares = mass_shares(fitted.modes)
+    return {
+        "model": problem.options.label,
+        "program": problem.program,
+        "seed": problem.options.seed,
+        "options": json.loads(json.dumps(asdict(problem.options), default=np.ndarray.tolist)),
+        "coding": asdict(problem.coding),
+        "priors": problem.priors,
+        "fitted_with_corner": problem.has_corner,
+        "corner_gain": fitted.corner_gain,
+        "corner_is_sure": answers.has_corner,
+        "gap": answers.gap,
+        "modes": [
+            {"log_density": m.log_density, "share": float(s)}
+            for m, s in zip(fitted.modes, shares, strict=True)
+        ],
+        "sampler": fitted.posterior.sampler,
+        "quadrature": {"nodes": rule.nodes, "grid_size": rule.grid_size, "error": fitted.quadrature.error},
+        "rows_digest": _digest(problem),
+    }
+
+
+def _add_people(result: Divergence, fitted: Estimate, answers: Answers, groups: pd.Categorical) -> None:
+    problem, parameters = fitted.problem, fitted.parameters
+    visits, rows = problem.visits, problem.rows
+    for_loo = people.spaced(len(parameters), people.LOO_DRAWS)
+    request = people.Request(
+        effect_draws=parameters[people.spaced(len(parameters), people.EFFECT_DRAWS)],
+        window=_window(answers),
+        rule=fitted.quadrature.rule,
+        autocorrelated=problem.options.autocorrelation,
+        loo_draws=parameters[for_loo],
+        mean_draw=parameters.mean(axis=0),
+        cells=(cells := criteria.residual_cells(rows["age"], rows["group"])),
+        curve_ages=answers.ages,
+    )
+    output = people.describe_people(rows, request, problem.options.seed)
+    log_jacobian = -np.bincount(visits.person, rows["outcome"]) * problem.options.log_outcome
+    tracked = {name: draws.ravel()[for_loo] for name, draws in result.draws.items()}
+    loo = criteria.cross_validate(visits.ids, output, tracked, log_jacobian)
+    effects = people.effects_table(
+        visits.ids, np.asarray(groups), np.bincount(visits.person), output, problem.has_corner
+    )
+    residuals = pd.DataFrame(
+        {"row": visits.id.index, "id": visits.id.array, "age": rows["age"], "residual": output["residual"]}
+    )
+    result.people |= {"effects": effects, "fit": loo.people, "influential": loo.influential}
+    result.people["residuals"] = residuals.sort_values("row", ignore_index=True)
+    result.info["window"] = list(request.window)
+    result.files[EFFECT_DRAWS_FILE] = json.dumps(request.effect_draws.tolist())
+
+    tables = result.tables
+    tables["metrics"] = criteria.metrics_table(
+        fitted.log_lik, fitted.log_lik_at_mean, log_jacobian.sum(), output, loo, cells
+    )
+    tables["curves"]["population_mean"] = answers.in_outcome_units(output["mean_curve"].ravel())
+    tables["simulated"] = _simulated_curves(answers, output)
+    tables["residuals_by_age"] = description.residuals_by_age(rows["age"], output["residual"])
+    tables["residual_quantiles"] = description.residual_quantiles(output["residual"])
+    slopes = effects["slope_between" if problem.has_corner else "slope"].to_numpy()
+    tables["slopes"] = description.box_statistics(slopes, groups, "group").astype({"group": "str"})
+
+
+def _window(answers: Answers) -> tuple[float, float]:
+    """From the earliest group's change point to the latest's; or on to the last age, if they coincide."""
+    first, last = answers.ages[[0, -1]]
+    corners, least = answers.draws["vertex"][:, 0, :, 1].mean(axis=0), (last - first) / 50
+    if np.ptp(corners) > least:
+        return float(corners.min()), float(corners.max())
+    return float(corners.min() if corners.min() < last - least else first), float(last)
+
+
+def _simulated_curves(answers: Answers, output: Point) -> pd.DataFrame:
+    """Three vertices for each simulated person; on a log scale, straight lines join them."""
+    ages, values = output["simulated_vertex"].transpose(1, 0, 2, 3)
+    number, group, _ = np.indices(ages.shape).reshape(3, -1)
+    labels = np.array(answers.problem.coding.groups)[group]
+    return pd.DataFrame(
+        {
+            "group": labels,
+            "curve": number + 1,
+            "age": ages.ravel(),
+            "outcome": answers.in_outcome_units(values.ravel()),
+        }
+    )
+
+
+def _digest(problem: Problem) -> str:
+    """Equal for two fits only if they predict the same outcomes of the same people at the same ages."""
+    visits = problem.visits
+    numbers = np.column_stack([visits.person, visits.age, visits.columns[problem.options.outcome]]) + 0.0
+    return hashlib.sha256(numbers.tobytes() + "\0".join(visits.ids).encode()).hexdigest()

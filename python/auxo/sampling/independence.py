@@ -1,0 +1,148 @@
+"""Independence Metropolis sampling, for posteriors of a few dozen parameters that are not far from normal.
+
+Proposals do not depend on the chain, so Stan evaluates thousands in one run, without gradients. The
+program must generate `log_density`, and its parameters must be unbounded or positive. The importance
+weights show whether the proposals cover the posterior; if they do not, the result has problems.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from auxo.cmdstan.run import Data, Draws, Model, concatenate, flatten, stack, take, unflatten
+from auxo.diagnostics import convergence_problems, pareto_k, summarise
+from auxo.progress import log
+from auxo.sampling.modes import Mode
+from auxo.sampling.posterior import Budget, Monitor, Posterior
+from auxo.sampling.proposal import Proposal
+
+CHAINS, MOST_DRAWS_PER_CHAIN = 2, 1000
+# Proposals in each round of adaptation, and the efficiency of their weights at which it can stop.
+ROUNDS = ((700, 0.4), (1000, 0.3), (1500, 0.2), (2500, 0.15), (4000, 0.1), (6000, 0.05))
+ATTEMPTS, PROPOSALS_PER_ESS = 3, 3.5
+MAX_PARETO_K = 0.7
+MAX_PROPOSALS = 80_000
+MAX_COMPONENTS = 8
+
+
+@dataclass(frozen=True)
+class _Batch:
+    proposal: Proposal
+    proposed: int  # with those that fell below a bound, which are not kept
+    values: np.ndarray
+    log_density: np.ndarray
+    log_weights: np.ndarray
+    outputs: Draws
+
+
+def sample_independently(
+    model: Model,
+    modes: Sequence[Mode],
+    monitor: Monitor,
+    budget: Budget,
+    rng: np.random.Generator,
+    *,
+    positive: Collection[str],
+    changes: Data | None = None,
+) -> Posterior:
+    """Every mode must be a peak. `changes` are the data that switch the program's `log_density` on."""
+    like = modes[0].point
+    is_positive = flatten(stack([{name: np.full(np.shape(like[name]), name in positive) for name in like}]))[
+        0
+    ]
+
+    def evaluate(proposal: Proposal, count: int) -> _Batch:
+        values = proposal.sample(count, rng)
+        parameters = unflatten(values, like)
+        outputs = model.generate(parameters, changes)
+        log_density = np.where(np.isfinite(outputs["log_density"]), outputs["log_density"], -np.inf)
+        log_weights = log_density - proposal.log_density(values)
+        return _Batch(proposal, count, values, log_density, log_weights, parameters | outputs)
+
+    explored: list[_Batch] = []
+    for count, wanted in ROUNDS:
+        proposal = _adapted(explored, rng) if explored else Proposal.at_modes(modes, is_positive)
+        batches = [evaluate(proposal, int(count * max(1, is_positive.size / 16)))]
+        for attempt in range(ATTEMPTS):
+            log_weights = np.concatenate([batch.log_weights for batch in batches])
+            efficiency = _effective_size(log_weights) / len(log_weights)
+            log.debug(f"  {len(log_weights)} proposals, efficiency {efficiency:.2f}")
+            if efficiency < (wanted / 2 if attempt else wanted) or budget.is_spent:
+                break
+            # Chains from fewer proposals than this rarely pass.
+            total = max(
+                PROPOSALS_PER_ESS * budget.min_ess / efficiency, 1.5 * len(log_weights) * (attempt > 0)
+            )
+            if total > len(log_weights):
+                kept_share = len(batches[0].values) / batches[0].proposed
+                batches.append(evaluate(proposal, max(100, int((total - len(log_weights)) / kept_share))))
+            if not (posterior := _run_chains(batches, monitor, budget, rng)).problems:
+                return posterior
+        explored += batches
+        if budget.is_spent or sum(batch.proposed for batch in explored) > MAX_PROPOSALS:
+            break
+    return _run_chains(batches, monitor, budget, rng)
+
+
+def _effective_size(log_weights: np.ndarray) -> float:
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _adapted(batches: Sequence[_Batch], rng: np.random.Generator) -> Proposal:
+    """A better proposal from all draws so far, weighted as one mixture (Cornuet et al. 2012)."""
+    values = np.concatenate([batch.values for batch in batches])
+    mixture = [np.log(batch.proposed) + batch.proposal.log_density(values) for batch in batches]
+    log_weights = np.concatenate([batch.log_density for batch in batches]) - np.logaddexp.reduce(mixture)
+    size = values.shape[1]
+    # Flattening the weights moves the proposal only as far as the draws can support.
+    for _ in range(50):
+        if _effective_size(log_weights) >= min(8 * size, len(values) / 4):
+            break
+        log_weights *= 0.85
+    components = int(np.clip(_effective_size(log_weights) // (5 * size), 1, MAX_COMPONENTS))
+    weights = np.exp(log_weights - log_weights.max())
+    matter = weights > 1e-3 * weights.mean()
+    return batches[-1].proposal.refitted(values[matter], weights[matter], components, rng)
+
+
+def _run_chains(
+    batches: Sequence[_Batch], monitor: Monitor, budget: Budget, rng: np.random.Generator
+) -> Posterior:
+    log_weights = np.concatenate([batch.log_weights for batch in batches])
+    length = len(log_weights) // CHAINS
+    states = np.array(
+        [chain * length + metropolis(log_weights[chain * length :][:length], rng) for chain in range(CHAINS)]
+    )
+    acceptance = float((np.diff(states) != 0).mean())
+    # Long chains are long because they repeat themselves, so thinning them loses little.
+    states = states[:, length // 50 :: max(1, length // MOST_DRAWS_PER_CHAIN)]
+    outputs = concatenate([batch.outputs for batch in batches])
+    draws = take(outputs, states)
+    summary = summarise(monitor(draws))
+    problems = convergence_problems(summary, budget.min_ess)
+    tail = pareto_k(log_weights[np.isfinite(log_weights)])
+    if not tail < MAX_PARETO_K:
+        problems.append(f"The proposals miss part of the posterior: Pareto k is {tail:.2f}.")
+    log.debug(f"  acceptance {acceptance:.2f}, k {tail:.2f} {problems}")
+    sampler: dict[str, object] = {
+        "name": "independence Metropolis",
+        "chains": CHAINS,
+        "draws": states.size,
+        "proposals": len(log_weights),
+        "acceptance": acceptance,
+        "pareto_k": tail,
+    }
+    return Posterior(draws, summary, problems, sampler)
+
+
+def metropolis(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The state of a chain after each of its proposals, as the index of the proposal that it holds."""
+    thresholds = (log_weights + rng.standard_exponential(len(log_weights))).tolist()
+    held, states, weights = 0, [], log_weights.tolist()
+    for proposed, threshold in enumerate(thresholds):
+        if threshold > weights[held]:
+            held = proposed
+        states.append(held)
+    return np.array(states)

@@ -1,0 +1,50 @@
+"""The choice of sampler: the fast one where it can show that it works, NUTS otherwise."""
+
+import contextlib
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from auxo.cmdstan.run import Data, Model
+from auxo.progress import log
+from auxo.sampling.independence import sample_independently
+from auxo.sampling.modes import Mode
+from auxo.sampling.nuts import OutOfTime, sample_nuts
+from auxo.sampling.posterior import Budget, Monitor, Posterior
+
+
+def sample(
+    model: Model,
+    modes: Sequence[Mode],
+    monitor: Monitor,
+    budget: Budget,
+    rng: np.random.Generator,
+    *,
+    positive: Collection[str],
+    changes: Data | None = None,
+) -> Posterior:
+    """`positive` names the parameters with a lower bound of zero; `changes` switch `log_density` on."""
+    first = None
+    if all(mode.draws is not None for mode in modes):
+        with contextlib.suppress(np.linalg.LinAlgError):
+            first = sample_independently(
+                model, modes, monitor, budget, rng, positive=positive, changes=changes
+            )
+    if first is not None and not first.problems:
+        return first
+    log.info("  the posterior is far from normal: using NUTS, which is slower")
+    try:
+        posterior = sample_nuts(model, modes, monitor, budget)
+    except OutOfTime:
+        if first is None:
+            raise
+        posterior = first
+    if not posterior.problems:
+        return posterior
+    advice = (
+        f"Sampling stopped at its budget of {budget.seconds:g} s; a larger one may help."
+        if budget.is_spent
+        else "The data do not pin this model down; a simpler model or narrower priors may help."
+    )
+    return replace(posterior, problems=[*posterior.problems, advice])
