@@ -26,6 +26,7 @@ dependencies:
   - hatchling
   - editables
   - pytest
+  - psutil
   - ruff
   - mypy
   - pandas-stubs

@@ -9,7 +9,6 @@ __version__ = "0.1.0"
 _HOME_OF = {
     "diverge": "auxo.divergence",
     "compare": "auxo.divergence",
-    "score": "auxo.divergence",
     "cluster": "auxo.clusters",
     "classify": "auxo.clusters",
     "inspect": "auxo.inspection",

@@ -16,6 +16,7 @@ from typing import NoReturn
 
 import auxo
 import auxo.commands
+from auxo.commands.common import check_out_is_not_an_input
 from auxo.errors import AuxoError, InputError
 from auxo.progress import log, stage_times
 
@@ -53,6 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             args.arguments, args.seconds = arguments, seconds
             if getattr(args, "quiet", False):
                 log.setLevel(logging.WARNING)
+            check_out_is_not_an_input(args)
             return int(args.run(args))
     except AuxoError as error:
         return _fail(str(error), error.exit_status)

@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from auxo.errors import InputError
 from auxo.units import DAYS_PER_UNIT
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ SELECTION_FLAGS = [
     "sheet",
 ]
 FIGURE_FORMATS = ["png", "pdf", "svg"]
+INPUT_ARGUMENTS = ["table", "target", "history", "fit", "fits"]
 FAILED_DIAGNOSTICS = 3
 
 
@@ -81,6 +83,16 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
 def selection_options(args: argparse.Namespace) -> dict[str, Any]:
     """The table flags as keyword arguments, for a Python entry point or for `Selection`."""
     return {name: getattr(args, name) for name in SELECTION_FLAGS if hasattr(args, name)}
+
+
+def check_out_is_not_an_input(args: argparse.Namespace) -> None:
+    out = getattr(args, "out", None)
+    if out is None or not Path(out).exists():
+        return
+    for given in filter(None, (getattr(args, name, None) for name in INPUT_ARGUMENTS)):
+        for path in (Path(name).expanduser() for name in (given if isinstance(given, list) else [given])):
+            if path.exists() and path.samefile(out):
+                raise InputError(f"--out {out} is also an input, which would be lost. Name another.")
 
 
 def finish(result: "Result", args: argparse.Namespace) -> int:
