@@ -1,0 +1,174 @@
+"""What `predict` returns, and the files that it writes."""
+
+import os
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from auxo.display import for_display, printable
+from auxo.errors import InputError
+from auxo.forecast.figures import child_plot
+from auxo.forecast.measurements import OUTCOMES, bmi_of
+from auxo.forecast.obesity import CONDITIONS
+from auxo.forecast.population import outcomes_of
+from auxo.forecast.targets import Cases, within
+from auxo.output.store import safe_name
+from auxo.tables import write_csv
+from auxo.visits import Selection
+
+if TYPE_CHECKING:
+    import plotnine
+
+BESIDE = ["population", "excluded"]
+CHART_AGES = 60
+
+
+def beside(out: str | os.PathLike[str], name: str, suffix: str = ".csv") -> Path:
+    path = Path(out).expanduser()
+    return path.with_name(f"{path.stem}_{name}{suffix}")
+
+
+def check_output_file(
+    out: str | os.PathLike[str] | None, inputs: Sequence[object], flag: str = "--out"
+) -> None:
+    """Refuse a path that cannot be written, or whose files would replace an input."""
+    if out is None:
+        return
+    path = Path(out).expanduser()
+    if path.exists() and not path.is_file():
+        raise InputError(f"{flag} {path} is not a file. Name a CSV file.")
+    nearest = next(place for place in [path, *path.absolute().parents] if place.exists())
+    if not os.access(nearest, os.W_OK) or not (nearest == path or nearest.is_dir()):
+        raise InputError(f"{flag} {path} cannot be written.")
+    read = {Path(name).expanduser().resolve() for name in inputs if isinstance(name, str | os.PathLike)}
+    for written in [path, *(beside(path, name) for name in BESIDE)]:
+        if written.resolve() in read:
+            raise InputError(
+                f"{flag} {path} would replace {written}, which this command also uses. Name another file."
+            )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Forecast:
+    table: pd.DataFrame  # one row per target, in their order
+    population: pd.DataFrame  # by year of age
+    draws: np.ndarray  # joint draws: draw, target, (height, weight)
+    excluded: pd.DataFrame  # rows of the history that were not used
+    notes: list[str]
+    problems: list[str]
+    level: float
+    selection: Selection
+    cases: list[Cases]
+    describe: Callable[[Cases], pd.DataFrame]
+
+    @property
+    def sound(self) -> bool:
+        return not self.problems
+
+    def write(
+        self,
+        out: str | os.PathLike[str],
+        draws: str | os.PathLike[str] | None = None,
+        charts: Sequence[str] = (),
+    ) -> list[Path]:
+        """Write the table, and beside it the population, any unused history, and charts of these ids."""
+        plots = {beside(out, f"chart_{safe_name(child)}", ".png"): self.chart(child) for child in charts}
+        tables = {Path(out): self.table, beside(out, "population"): self.population}
+        if len(self.excluded):
+            tables[beside(out, "excluded")] = self.excluded
+        if draws is not None:
+            tables[Path(draws)] = self.draws_table()
+        for path, table in tables.items():
+            write_csv(table, path)
+        for path, plot in plots.items():
+            plot.save(path, verbose=False)
+        return [*tables, *plots]
+
+    def draws_table(self) -> pd.DataFrame:
+        """The joint draws, one row per draw and target."""
+        count, targets = self.draws.shape[:2]
+        rows = self.table[["id", "age"]].take(np.tile(np.arange(targets), count)).reset_index(drop=True)
+        rows.insert(0, "draw", np.repeat(np.arange(1, count + 1), targets))
+        return rows.assign(
+            **{name: values.ravel().round(4) for name, values in outcomes_of(self.draws).items()}
+        )
+
+    def chart(self, child: object) -> "plotnine.ggplot":
+        """One child's measurements and forecast, against the population."""
+        child, per_year = str(child), self.selection.units_per_year
+        case = next((case for case in self.cases if child in case.ids), None)
+        if case is None:
+            raise InputError(f"--chart {child}: no target has that id.")
+        own = case.children.take(np.arange(len(case.ids)) == np.flatnonzero(case.ids == child)[0])
+        ages = np.append(own.visits[:, 0], own.target_years)
+        grid = pd.Series(np.union1d(np.linspace(ages.min() - 0.5, ages.max() + 0.5, CHART_AGES), ages))
+        years = grid[within(grid, case.part.info["spans"]) | grid.isin(own.target_years)].to_numpy()
+        on_grid = replace(own, target_child=np.zeros(len(years), dtype=int), target_years=years)
+        case = replace(case, children=on_grid, positions=np.arange(len(years)))
+        curves = {"Population": case.forgetting()} | ({"This child": case} if len(own.visits) else {})
+        curve = pd.concat(
+            _long(self.describe(c).assign(age=years * per_year), name) for name, c in curves.items()
+        )
+        measured = pd.DataFrame(own.visits * [per_year, 1, 1], columns=["age", "height", "weight"])
+        measured = measured.assign(bmi=bmi_of(measured["height"], measured["weight"]))
+        points = pd.concat(
+            [_long(measured, "Measured"), _long(self.table[self.table["id"] == child], "Forecast")]
+        )
+        return child_plot(
+            curve, points.dropna(subset="median"), child, self.level, self.selection.age_unit
+        ).plot()
+
+    def by_age(self) -> pd.DataFrame:
+        """The whole population's medians, and any prevalence, as text with intervals."""
+        rows = self.population[self.population["statistic"].isin(["median", *CONDITIONS])]
+        rows = rows[rows["stratum"] == ""] if "stratum" in rows else rows
+        shown = rows[["age", "n"]][rows["outcome"] == "height"].set_index("age")
+        for row in rows.to_dict("records"):
+            name, scale = (
+                (f"median {row['outcome']}", 1)
+                if row["statistic"] == "median"
+                else (f"{row['statistic']} %", 100)
+            )
+            numbers = [scale * row[column] for column in ("estimate", "lower", "upper")]
+            shown.loc[row["age"], name] = "{:.1f} ({:.1f}-{:.1f})".format(*numbers)
+        return for_display(shown.reset_index())
+
+    def __repr__(self) -> str:
+        methods = self.table["method"]
+        counts = {
+            "from the child's own history (I)": (methods == "I").sum(),
+            "from the population (P)": (methods == "P").sum(),
+            "left empty for lack of a history": methods.isna().sum(),
+        }
+        kinds = ", ".join(f"{n:,} {how}" for how, n in counts.items() if n)
+        lines = [
+            f"Forecast {len(methods):,} targets: {kinds}.",
+            *(f"Note: {note}" for note in self.notes),
+            *(f"Problem: {problem}" for problem in self.problems),
+        ]
+        blocks = [textwrap.fill(line, 100, subsequent_indent="  ") for line in lines]
+        if len(self.population):
+            heading = f"The population by year of age, with {100 * self.level:g}% intervals:"
+            blocks.insert(1, f"{heading}\n{self.by_age().to_string(index=False)}")
+        return printable("\n\n".join(blocks))
+
+
+def _long(wide: pd.DataFrame, source: str) -> pd.DataFrame:
+    return pd.concat(
+        pd.DataFrame(
+            {
+                "age": wide["age"],
+                "outcome": outcome,
+                "source": source,
+                "median": wide[outcome],
+                "lower": wide.get(f"{outcome}_lower", wide[outcome]),
+                "upper": wide.get(f"{outcome}_upper", wide[outcome]),
+            }
+        )
+        for outcome in OUTCOMES
+    )

@@ -1,0 +1,94 @@
+"""Sampling a design's posterior, with the check on its pooling and its information criteria."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from stanio.json import dump_stan_json
+
+from auxo.cmdstan.run import Draws, Model, concatenate, parameters_of, take
+from auxo.forecast.design import Design
+from auxo.forecast.engine import Engine
+from auxo.forecast.measurements import Children
+from auxo.progress import log, stage
+from auxo.sampling.modes import find_mode
+from auxo.sampling.nuts import sample_nuts
+from auxo.sampling.posterior import Budget, Posterior
+
+# The SD over draws of the pooled minus the unpooled log likelihood bounds how far pooling moves any
+# parameter, in posterior SDs. The aim leaves room for the error of estimating it from few draws.
+POOLING_LIMIT, POOLING_AIM, POOLING_DRAWS = 0.15, 0.12, 100
+NARROWEST_POOL = 0.002
+SCORED_CHILDREN, SCORED_DRAWS = 2000, 400
+# From the mode's curvature, seven leapfrog steps already cross these posteriors.
+FIRST_DEPTH = 3
+
+
+def sample_posterior(model: Model, design: Design, budget: Budget) -> tuple[Posterior, dict[str, str]]:
+    """The posterior, and the inputs that reproduce it as files. Pools narrow until they do no harm."""
+    start, width = design.start, design.settings.get("pool_width")
+    while True:
+        with stage("Finding the mode"):
+            mode = find_mode(model, start)
+        with stage("Sampling"):
+            posterior = sample_nuts(model, [mode], design.monitor, budget, first_depth=FIRST_DEPTH)
+        if width is None or not posterior.draws["log_likelihood"].any():
+            break
+        with stage("Checking the pooling"):
+            draws = parameters_of(posterior.pooled, start)
+            spread = np.linspace(0, posterior.draws["lp__"].size - 1, POOLING_DRAWS).astype(int)
+            checked = model.generate(take(draws, spread), {"check_pooling": 1})
+        error = float(checked["pooling_error"].std(ddof=1))
+        posterior.sampler["pooling"] = {"width": width, "pools": int(checked["N_pools"][0]), "error": error}
+        if error <= POOLING_AIM or width <= NARROWEST_POOL:
+            if not error <= POOLING_LIMIT:
+                posterior.problems.append(
+                    f"Pooling children may move estimates by {error:.2f} posterior SDs."
+                )
+            break
+        log.info(f"  pooling could move estimates by {error:.2f} posterior SDs: narrowing the pools")
+        start, width = mode.point, max(width * 0.6 * POOLING_AIM / error, NARROWEST_POOL)
+        model.update({"pool_width": width})
+    files = {
+        "people/stan/data.json": model.data_json(),
+        "stan/inits.json": dump_stan_json(mode.point),
+        "stan/metric.json": json.dumps({"inv_metric": ((mode.covariance + mode.covariance.T) / 2).tolist()}),
+    }
+    return posterior, files
+
+
+def score_children(engine: Engine, children: Children, rng: np.random.Generator) -> pd.DataFrame:
+    """metrics.csv, from each child's marginal likelihood.
+
+    Every child is scored at the posterior mean. The small corrections for uncertain parameters take many
+    draws, so in a large fit they come from a random sample of children (Magnusson et al. 2020).
+    """
+    from arviz_stats.base import array_stats
+    from scipy.special import logsumexp
+
+    def log_lik(scored: Children, parameters: Draws) -> np.ndarray:
+        return engine.generate(scored, parameters, use_likelihood=1, save_log_lik=1)["log_lik"]
+
+    draws = engine.spread_draws(min(SCORED_DRAWS, len(engine)))
+    mean = replace(engine, parameters=draws).plugged_in().parameters
+    chosen = rng.permutation(len(children)) < SCORED_CHILDREN
+    own_at_mean, at_draws = np.split(
+        log_lik(children.take(chosen), concatenate([mean, draws])).T, [1], axis=1
+    )
+    at_mean = own_at_mean[:, 0] if chosen.all() else log_lik(children, mean)[0]
+    log_weights, pareto_k = array_stats.psislw(at_draws)
+    loo = logsumexp(log_weights + at_draws, axis=1) - logsumexp(log_weights, axis=1)
+
+    def total(values: np.ndarray, correction: np.ndarray) -> tuple[float, float]:
+        adjusted = values[chosen] + correction
+        return values.sum() + len(values) * correction.mean(), np.sqrt(len(values)) * adjusted.std(ddof=1)
+
+    penalty = 2 * (at_mean[chosen] - at_draws.mean(axis=1))
+    rows = {
+        "dic": total(-2 * at_mean, 2 * penalty),
+        "pd": total(0 * at_mean, penalty),
+        "elpd_loo": total(at_mean, loo - at_mean[chosen]),
+        "share_pareto_k_above_0.7": (np.mean(pareto_k > 0.7), np.nan),
+    }
+    return pd.DataFrame([(name, *row) for name, row in rows.items()], columns=["metric", "value", "se"])

@@ -1,0 +1,133 @@
+"""A fitted model of height and weight."""
+
+import numpy as np
+import pandas as pd
+
+from auxo.figures import Figure, trace_plot
+from auxo.forecast.banded import band_name
+from auxo.forecast.engine import Engine
+from auxo.forecast.figures import fitted_plot, growth_plot
+from auxo.result import Result, Strata
+
+SOURCE = "Kauppala, Susi and Kulathinal (doi:10.1002/sim.70421)"
+
+
+class ForecastFit(Result):
+    kind = "forecast"
+
+    @property
+    def engine(self) -> Engine:
+        parameters = {name: np.concatenate(self.draws[name]) for name in self.info["parameters"]}
+        return Engine(self.info["program"], self.info["settings"], parameters)
+
+    @property
+    def age_unit(self) -> str:
+        return self.info["selection"]["age_unit"]
+
+    def title(self) -> str:
+        return "Height and weight"
+
+    def findings(self) -> list[str]:
+        if "growth" not in self.tables:
+            return ["These draws come from the priors alone."]
+        growth = self.tables["growth"].set_index(["age", "outcome"])
+        ages = self.tables["growth"]["age"]
+        lines = [
+            f"The {self.info['model']} model is fitted from age {ages.min():.3g} to {ages.max():.3g} "
+            f"{self.age_unit}. `auxo forecast predict` forecasts from it."
+        ]
+        for age in (ages.min(), ages.max()):
+            height, weight, bmi = (
+                "{median:.1f} {0} (90% between {q05:.1f} and {q95:.1f})".format(
+                    unit, **growth.loc[age, outcome]
+                )
+                for outcome, unit in (("height", "cm"), ("weight", "kg"), ("bmi", "kg/m²"))
+            )
+            lines.append(f"At age {age:.3g} the median height is {height}, weight {weight} and BMI {bmi}.")
+        return lines
+
+    def methods(self) -> str:
+        describe = self._banded_methods if self.info["model"] == "banded" else self._continuous_methods
+        sampler = self.info["sampler"]
+        return (
+            f"{describe()} The children's own effects were integrated out exactly. The posterior was sampled "
+            f"with Stan's no-U-turn sampler (Hoffman and Gelman 2014), {sampler['draws']:,} draws in "
+            f"{sampler['chains']} chains. Information criteria use each child's marginal likelihood, and pD "
+            "is the mean deviance minus the deviance at the posterior mean."
+        )
+
+    def _banded_methods(self) -> str:
+        given = {name: _numbers(value) for name, value in self.info["settings"].items()}
+        pooling = self.info["sampler"].get("pooling")
+        return (
+            f"Following {SOURCE}, log height and log weight were straight lines in age within each band "
+            f"({', '.join(map(band_name, self.info['bands']))} years), with four jointly normal effects per "
+            "child and independent residuals. One visit per year of age was kept, the nearest to a birthday. "
+            f"The mean effects had normal priors with means {given['mean_prior_centre']} and SDs "
+            f"{given['mean_prior_sd']}, their SDs half-Cauchy priors with scales "
+            f"{given['spread_prior_scale']}, their correlations an LKJ({given['correlation_prior_shape']}) "
+            f"prior, and the residual variances inverse-gamma priors with shape {given['noise_prior_shape']} "
+            f"and scales {given['noise_prior_scale']}."
+        ) + (
+            f" Children with similar ages shared one of {pooling['pools']:,} covariances, which moves no "
+            f"estimate by more than about {pooling['error']:.2f} posterior SDs."
+            if pooling
+            else ""
+        )
+
+    def _continuous_methods(self) -> str:
+        settings = self.info["settings"]
+        names = ", ".join(covariate["name"] for covariate in self.info["covariates"])
+        priors = "; ".join(
+            f"{name.removesuffix('_prior').replace('_', ' ')} {_numbers(value)}"
+            for name, value in settings.items()
+            if name.endswith("_prior")
+        )
+        return (
+            f"Extending {SOURCE}, log height and log weight of {self.info['children_fitted']:,} children "
+            f"were cubic splines in age with {settings['J']} coefficients"
+            f"{f', plus a spline for each of {names}' if names else ''}. A child's deviations were linear "
+            f"between {settings['K']} knots, where they followed a second-order vector autoregression that "
+            "changed with age. Measurements had independent errors, and log weight was skewed by a "
+            "sinh-arcsinh map (Jones and Pewsey 2009). Functions of age had normal random-walk priors, given "
+            f"for height and then weight as (mean, SD of the level, SD of a step): {priors}."
+        )
+
+    def report_tables(self) -> dict[str, pd.DataFrame]:
+        headings = {
+            "fitted": "The model beside the fitted rows, by year of age",
+            "summary": "Parameters",
+            "metrics": "Information criteria",
+        }
+        short = super().report_tables()
+        return {
+            heading: self.tables[name] for name, heading in headings.items() if name.capitalize() in short
+        }
+
+    def printed_tables(self) -> list[pd.DataFrame]:
+        return []
+
+    def figures(self) -> dict[str, Figure]:
+        figures = {"trace": trace_plot({"log density": self.sample_stats["lp"]})}
+        if "growth" not in self.tables:
+            return figures
+        return {
+            "growth": growth_plot(self.tables["growth"], self.age_unit),
+            "fitted": fitted_plot(self.tables["fitted"], self.age_unit),
+        } | figures
+
+
+class ForecastStrata(Strata):
+    """Strata have their own knots, so their parameters cannot be set side by side."""
+
+    kind = "forecast-strata"
+
+    def report_tables(self) -> dict[str, pd.DataFrame]:
+        return {}
+
+    def figures(self) -> dict[str, Figure]:
+        return {}
+
+
+def _numbers(value: object) -> str:
+    return f"({', '.join(map(_numbers, value))})" if isinstance(value, list) else f"{value:.3g}"

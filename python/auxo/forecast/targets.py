@@ -1,0 +1,227 @@
+"""Reading the children to forecast and their histories, and matching them with a fit."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auxo.errors import InputError
+from auxo.forecast.ages import DAY, years_of
+from auxo.forecast.banded import band_of, is_yearly_visit
+from auxo.forecast.covariates import Covariate
+from auxo.forecast.measurements import SIZES, Children, Measures, check_visit_counts
+from auxo.forecast.result import ForecastFit
+from auxo.result import Result, load
+from auxo.tables import Table, read_table
+from auxo.tables.read import TableLike
+from auxo.visits import Selection, Visits
+
+type FitLike = Result | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A saved fit with or without --by, and how to read new tables in the same way."""
+
+    result: Result
+    parts: dict[str, ForecastFit]
+    options: dict[str, Any]  # of `Selection` and `Measures`, where they differ from the fit's
+
+    @classmethod
+    def open(cls, fit: FitLike, options: dict[str, Any]) -> "Fit":
+        result = fit if isinstance(fit, Result) else load(fit)
+        parts = {
+            level: part
+            for level, part in (result.parts or {"": result}).items()
+            if isinstance(part, ForecastFit)
+        }
+        if not parts:
+            name = "This result" if isinstance(fit, Result) else fit
+            raise InputError(f"{name} does not come from `auxo forecast fit`.")
+        if unknown := set(options) - {*vars(Selection()), *vars(Measures())} | set(options) & {"by"}:
+            raise TypeError(f"Unexpected argument {min(unknown)!r}.")
+        return cls(result, parts, {name: value for name, value in options.items() if value is not None})
+
+    @property
+    def first(self) -> ForecastFit:
+        return next(iter(self.parts.values()))
+
+    @property
+    def by(self) -> str | None:
+        return self.result.info.get("by")
+
+    def read(self, source: TableLike, columns: Sequence[str] = ()) -> tuple[Table, Selection, Measures]:
+        """Columns are named as at the fit, or else plainly id, age, height and weight."""
+        unshared = dict.fromkeys(["by", "min_age", "max_age", "encoding", "sheet"])
+        dates = dict.fromkeys(["birth_date", "visit_date"]) if "age" in self.options else {}
+        fitted = self.first.info["selection"] | self.first.info["measures"] | unshared | dates | self.options
+        attempts = [
+            fitted,
+            fitted | {"id": "id", "age": "age", "birth_date": None, "visit_date": None} | self.options,
+        ]
+        errors = []
+        for names in attempts:
+            selection = Selection(**{name: names[name] for name in vars(Selection())})
+            wanted = [selection.id, *selection.age_columns, *columns]
+            try:
+                table = read_table(source, wanted, encoding=selection.encoding, sheet=selection.sheet)
+            except InputError as error:
+                errors.append(error)
+                continue
+            plain = {size: size for size in SIZES if not table.has(names[size]) and size not in self.options}
+            return table, selection, Measures(**{name: (names | plain)[name] for name in vars(Measures())})
+        raise errors[0]
+
+    def read_targets(self, source: TableLike) -> tuple[Table, Selection, Measures]:
+        covariates = [covariate["name"] for covariate in self.first.info["covariates"]]
+        return self.read(source, [*covariates, *filter(None, [self.by])])
+
+    def read_history(self, source: TableLike | None) -> tuple[pd.DataFrame | None, Visits | None]:
+        if source is None:
+            return None, None
+        table, selection, measures = self.read(source)
+        visits = measures.load(table, replace(selection, min_age=None, max_age=None))
+        rows = measures.rows(visits)
+        usable = np.any([usable_history(part, rows) for part in self.parts.values()], axis=0)
+        return rows[usable], replace(visits, excluded=_with(visits, ~usable, _why_unusable(self.first)))
+
+
+def _with(visits: Visits, mask: np.ndarray, reason: str) -> pd.DataFrame:
+    """The excluded rows and these too. Unlike a fit, a forecast can go on with no history at all."""
+    more = pd.DataFrame({"row": visits.id.index[mask], "id": visits.id[mask].array, "reason": reason})
+    return pd.concat([visits.excluded, more]).sort_values("row", ignore_index=True)
+
+
+def _why_unusable(part: ForecastFit) -> str:
+    if "bands" in part.info:
+        return "outside the bands, or not that year's visit nearest the birthday"
+    return "outside the fitted ages"
+
+
+def usable_history(part: ForecastFit, rows: pd.DataFrame) -> np.ndarray:
+    if "bands" in part.info:
+        return (band_of(rows["years"], part.info["bands"]) >= 0) & is_yearly_visit(rows)
+    return within(rows["years"], part.info["reach"])
+
+
+def within(years: pd.Series, spans: Sequence[Sequence[float]], slack: float = 0) -> np.ndarray:
+    return np.any([years.between(first - slack, last + slack) for first, last in spans], axis=0)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """The targets that belong to one stratum of a fit, child by child."""
+
+    stratum: str
+    part: ForecastFit
+    positions: np.ndarray  # in the target table
+    children: Children
+    ids: np.ndarray  # of the children
+
+    @property
+    def has_history(self) -> np.ndarray:
+        """For each target. In the banded model, a later band says nothing about an earlier one."""
+        first_visit = np.full(len(self.children), np.inf)
+        np.minimum.at(first_visit, self.children.visit_child, self.children.visits[:, 0])
+        starts = np.array(self.part.info["settings"].get("band_start", [0]))
+        ends = np.append(starts[1:], np.inf)
+        return (
+            first_visit[self.children.target_child]
+            < ends[np.searchsorted(ends, self.children.target_years, "right")]
+        )
+
+    def forgetting(self) -> "Cases":
+        """Without any history, for Pred-P."""
+        return replace(
+            self, children=replace(self.children, visit_child=np.empty(0, dtype=int), visits=np.empty((0, 3)))
+        )
+
+
+def match(
+    fit: Fit, table: Table, visits: Visits, history: pd.DataFrame | None
+) -> tuple[pd.DataFrame, list[Cases]]:
+    """The targets in the table's order (id, age, years, extrapolated), and their cases."""
+    targets = pd.DataFrame({"id": visits.id, "age": visits.age, "years": years_of(visits)}).sort_index()
+    check_visit_counts(targets["id"], table.source, "target ages")
+    levels = pd.Series("", index=targets.index)
+    if fit.by:
+        levels = Covariate(fit.by, list(fit.parts), []).read(table, targets.index)
+    extrapolated, cases = np.zeros(len(targets), dtype=bool), []
+    for level, part in fit.parts.items():
+        if not len(positions := np.flatnonzero(levels == level)):
+            continue
+        own = targets.iloc[positions]
+        _check_reach(part, own, visits)
+        extrapolated[positions] = ~within(own["years"], part.info["spans"], slack=DAY / 2)
+        covariates = [Covariate(**stored) for stored in part.info["covariates"]]
+        columns = np.hstack(
+            [np.empty((len(own), 0)), *(c.encode(c.read(table, own.index)) for c in covariates)]
+        )
+        # An id that comes with other covariates is another case, with the same history.
+        child = own.groupby([own["id"].array, *columns.T], sort=False).ngroup().to_numpy()
+        order, first = np.argsort(child, kind="stable"), np.unique(child, return_index=True)[1]
+        ids = pd.DataFrame({"id": own["id"].array[first], "child": np.arange(len(first))})
+        rows = ids.merge(_history_of(part, history), on="id").sort_values(["child", "years"], kind="stable")
+        children = Children(
+            columns[first],
+            rows["child"].to_numpy(),
+            rows[["years", *SIZES]].to_numpy(dtype=float),
+            child[order],
+            own["years"].to_numpy()[order],
+        )
+        cases.append(Cases(level, part, positions[order], children, ids["id"].to_numpy()))
+    return targets.assign(extrapolated=extrapolated), cases
+
+
+def _check_reach(part: ForecastFit, targets: pd.DataFrame, visits: Visits) -> None:
+    beyond = targets[~within(targets["years"], part.info["reach"])]
+    if len(beyond):
+        per_year, unit = visits.selection.units_per_year, visits.selection.age_unit
+
+        def described(spans: Sequence[Sequence[float]]) -> str:
+            joined = [edge for span in spans for edge in span]
+            gaps = [at for at in range(1, len(joined) - 1, 2) if joined[at] < joined[at + 1]]
+            edges = [joined[0], *(joined[at + step] for at in gaps for step in (0, 1)), joined[-1]]
+            return " and ".join(
+                f"{a * per_year:.4g} to {b * per_year:.4g}"
+                for a, b in zip(edges[::2], edges[1::2], strict=True)
+            )
+
+        others = f" (and {len(beyond) - 1:,} more)" if len(beyond) > 1 else ""
+        raise InputError(
+            f"{visits.source}, row {beyond.index[0]}{others}: age {beyond['age'].iloc[0]:g} is outside "
+            f"the fitted ages, {described(part.info['spans'])} {unit}. "
+            f"Forecasts reach from {described(part.info['reach'])}."
+        )
+
+
+def _history_of(part: ForecastFit, added: pd.DataFrame | None) -> pd.DataFrame:
+    """The fit's rows and the added ones. Where both have a child's age, the added rows hold."""
+    fitted = part.people.get("history")
+    if added is None:
+        return (
+            fitted
+            if fitted is not None
+            else pd.DataFrame(columns=["id", "years", *SIZES]).astype({"id": "str"})
+        )
+    rows = added
+    if fitted is not None:
+        rows = pd.concat([fitted[~is_among(fitted, added)], added], ignore_index=True)
+    rows = rows[usable_history(part, rows)]
+    check_visit_counts(rows["id"], "--history")
+    return rows
+
+
+def is_among(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
+    """Whether each row is a visit in `others`: the same day, or the same values at nearly that age."""
+    left = rows[["id", "years", *SIZES]].assign(position=np.arange(len(rows))).sort_values("years")
+    right = others[["id", "years", *SIZES]].assign(years_there=others["years"]).sort_values("years")
+    pairs = pd.merge_asof(left, right, on="years", by="id", direction="nearest", suffixes=("", "_there"))
+    gap = (pairs["years"] - pairs["years_there"]).abs()
+    alike = np.all(
+        [np.isclose(pairs[size], pairs[f"{size}_there"], equal_nan=True) for size in SIZES], axis=0
+    )
+    return ((gap < DAY / 2) | ((gap <= 0.05) & alike)).to_numpy()[np.argsort(pairs["position"])]

@@ -1,0 +1,104 @@
+"""What `check` reports, and its scores against other implementations."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import auxo
+from auxo.forecast import check, scores
+from auxo.forecast.population import statistics
+from support import DATA, run_auxo
+
+
+def test_the_command_gives_the_papers_tables_and_figures(folders, register, next_year, tmp_path):
+    run = run_auxo(
+        "forecast", "check", folders("banded"), DATA / "register_target.csv", "--plug-in", "--out", tmp_path
+    )
+    assert run.returncode == 0, run.stderr
+    result = auxo.load(tmp_path)
+    assert {path.stem for path in tmp_path.glob("figures/*.png")} == {
+        *("density_height", "density_weight", "density_bmi", "density_joint"),
+        *("distances", "distances_with_history", "fitted"),
+    }
+    assert (tmp_path / "people/figures/children.png").exists()
+
+    ages = register[register["id"].isin(next_year["id"])].groupby("id")["age"].agg(["min", "max"])
+    counts = result.tables["histories"].set_index("age").loc["all"]
+    assert counts["without_history"] == len(next_year) - len(ages)
+    assert counts["with_2-5"] == (ages["max"] < 6).sum()
+    assert counts["with_6-11"] == (ages["min"] >= 6).sum()
+
+    table = result.tables["distributions"].set_index(["outcome", "age", "statistic"])
+    assert table.loc[("weight", "8", "q95"), "observed"] == pytest.approx(
+        next_year.query("8 <= age < 9")["weight"].quantile(0.95)
+    )
+    assert (table["pred_c_sd"] < table["pred_p_sd"]).mean() > 0.8
+    distances = (
+        result.tables["distances"].set_index(["distance", "age", "group", "method"])["mean"].sort_index()
+    )
+    assert (
+        distances["euclidean", "all", "with history", "I"]
+        < 0.5 * distances["euclidean", "all", "with history", "P"]
+    )
+    marginal = distances["wasserstein_height"] + distances["wasserstein_weight"]
+    assert (distances["wasserstein_joint"] >= marginal.drop("all") - 1e-9).all()
+
+
+def test_scores_describe_the_forecasts_that_predict_gives(continuous, next_year):
+    result = check(continuous, next_year)
+    forecast = auxo.forecast.predict(continuous, next_year, level=0.9, simulations=2).table
+    overall = result.overall.set_index(["method", "outcome"])
+    row = overall.loc["C", "weight"]
+    assert row["rmse"] == pytest.approx(np.sqrt(np.mean((forecast["weight"] - next_year["weight"]) ** 2)))
+    assert row["cover_90"] == pytest.approx(
+        next_year["weight"].between(forecast["weight_lower"], forecast["weight_upper"]).mean()
+    )
+    assert overall["cover_90"].between(0.83, 0.97).all()
+    assert (overall.loc["I", "crps"] < 0.6 * overall.loc["P", "crps"]).all()
+    fitted = result.tables["fitted"]
+    assert ((fitted["model_mean"] - fitted["observed_mean"]).abs() < 0.2 * fitted["observed_sd"]).all()
+    np.testing.assert_allclose(fitted["model_sd"], fitted["observed_sd"], rtol=0.2)
+
+
+def test_a_shifted_population_is_flagged(banded, next_year):
+    heavier = next_year.assign(weight=next_year["weight"] * np.where(next_year["age"] >= 11, 1.2, 1))
+    flags = check(banded, heavier, simulations=10).tables["flags"].set_index(["method", "outcome", "age"])
+    assert flags.loc[("C", "weight", "11"), "flagged"]
+    assert not flags.loc[("C", "height", "8"), "flagged"]
+
+
+@pytest.mark.parametrize("age_shift", [0, 0.02])
+def test_rows_that_were_fitted_or_given_as_history_are_refused(fit, register, next_year, age_shift):
+    seen = register[100:101].assign(age=lambda row: row["age"] + age_shift)
+    with pytest.raises(auxo.InputError, match=rf"row {len(next_year) + 1}: this visit .* is in the fit"):
+        check(fit, pd.concat([next_year, seen]))
+    with pytest.raises(auxo.InputError, match="is in --history"):
+        check(fit, next_year, history=next_year[:3])
+
+
+def test_a_check_never_replaces_a_fit(folders):
+    run = run_auxo(
+        "forecast", "check", folders("banded"), DATA / "register_target.csv", "--out", folders("banded")
+    )
+    assert run.returncode == 2 and "holds a fit" in run.stderr
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_distances_and_statistics_match_other_libraries(seed):
+    ot = pytest.importorskip("ot")
+    observed, predicted = np.random.default_rng(seed).lognormal(size=(2, 40, 2))
+    assert scores.joint_wasserstein(observed, predicted) == pytest.approx(
+        ot.emd2([], [], ot.dist(observed, predicted, "cityblock"))
+    )
+    first, second = observed[:, 0], predicted[:, 0]
+    assert scores.wasserstein(first, second) == pytest.approx(stats.wasserstein_distance(first, second))
+    found = statistics(first)
+    expected = [first.std(ddof=1), stats.skew(first), stats.kurtosis(first, fisher=False)]
+    np.testing.assert_allclose([found["sd"], found["skewness"], found["kurtosis"]], expected)
+
+
+def test_crps_is_unbiased_with_few_draws():
+    drawn, z = np.random.default_rng(0).normal(size=(4, 200_000)), 0.7
+    exact = z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - 1 / np.sqrt(np.pi)
+    assert scores.crps(np.full(200_000, z), drawn).mean() == pytest.approx(exact, abs=0.003)
