@@ -1,0 +1,85 @@
+"""Curves, slopes and knots of each child and each cluster, in the table's units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from auxo.clusters.chain import Snapshot
+from auxo.clusters.outcome import Scale
+from auxo.diagnostics import INTERVAL
+
+GRID = np.linspace(0, 1, 25)
+MOST_DRAWS = 500
+CHILDREN_AT_ONCE = 100
+
+
+def spread_out[T](items: Sequence[T], most: int) -> list[T]:
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items))).astype(int)]
+
+
+def describe(draws: np.ndarray) -> np.ndarray:
+    """Mean, SD and interval over the last axis, which they replace."""
+    lower, upper = np.quantile(np.sort(draws), INTERVAL, axis=-1)  # sorting first is several times quicker
+    return np.stack([draws.mean(axis=-1), draws.std(axis=-1), lower, upper], axis=-1).astype(float)
+
+
+def features(level: np.ndarray, slopes: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """(child, feature, draw): the curve on GRID, the slopes, then the knots. Draws come last throughout."""
+    curve = np.repeat(level[:, None], len(GRID), axis=1)
+    grid = GRID.astype(np.float32)[:, None]
+    for segment in range(slopes.shape[1]):
+        left, right = knots[:, None, segment], knots[:, None, segment + 1]
+        curve += slopes[:, None, segment] * (np.minimum(np.maximum(grid, left), right) - left)
+    return np.concatenate([curve, slopes, knots[:, 1:-1]], axis=1)
+
+
+def as_tables(described: np.ndarray, key: str, names: pd.Index, scale: Scale) -> dict[str, pd.DataFrame]:
+    """Turn (unit, feature, statistic) into long tables of curves, slopes and knots."""
+    segments = (described.shape[1] - len(GRID) + 1) // 2
+    curves, slopes, knots = np.split(described, [len(GRID), len(GRID) + segments], axis=1)
+
+    def table(values: np.ndarray, sd: np.ndarray, column: str, positions: np.ndarray) -> pd.DataFrame:
+        index = pd.MultiIndex.from_product([names, positions], names=[key, column])
+        columns = {"mean": values[..., 0], "sd": sd, "lower": values[..., 2], "upper": values[..., 3]}
+        return pd.DataFrame({name: cells.ravel() for name, cells in columns.items()}, index).reset_index()
+
+    numbers = np.arange(1, segments + 1)
+    return {
+        "curves": table(
+            scale.outcome(curves, GRID[:, None]), curves[..., 1] * scale.unit, "age", scale.age(GRID)
+        ),
+        "slopes": table(scale.slope(slopes), slopes[..., 1] * scale.unit / scale.span, "segment", numbers),
+        "knots": table(scale.age(knots), knots[..., 1] * scale.span, "knot", numbers[:-1]),
+    }
+
+
+def summarise_curves(
+    snapshots: Sequence[Snapshot], cluster: np.ndarray, ids: pd.Index, scale: Scale, rng: np.random.Generator
+) -> tuple[dict[str, pd.DataFrame], dict[str, pd.DataFrame]]:
+    """The tables of the children, and of the clusters.
+
+    A cluster's values are averages over its members, with Bayesian bootstrap weights in each draw, so that
+    its intervals hold both the uncertainty about each member and the chance of having sampled these members.
+    """
+    snapshots = spread_out(snapshots, MOST_DRAWS)
+    clusters, width = cluster.max() + 1, len(GRID) + 2 * snapshots[0].slopes.shape[1] - 1
+    totals, weight = np.zeros((clusters, width, len(snapshots))), np.zeros((clusters, 1, len(snapshots)))
+    children = []
+    for first in range(0, len(cluster), CHILDREN_AT_ONCE):
+        some = slice(first, first + CHILDREN_AT_ONCE)
+        level, slopes, knots = (
+            np.stack([getattr(snapshot, name)[some] for snapshot in snapshots], axis=-1)
+            for name in ("level", "slopes", "knots")
+        )
+        draws = features(level, slopes, knots)
+        children.append(describe(draws))
+        weights = rng.standard_exponential((len(draws), 1, len(snapshots)))
+        for number in np.unique(cluster[some]):
+            members = cluster[some] == number
+            totals[number] += (weights[members] * draws[members]).sum(axis=0)
+            weight[number] += weights[members].sum(axis=0)
+    return (
+        as_tables(np.concatenate(children), "id", ids, scale),
+        as_tables(describe(totals / weight), "cluster", pd.RangeIndex(1, clusters + 1), scale),
+    )

@@ -1,0 +1,123 @@
+"""From a table to a result: read and check, sample, summarise."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import pandas as pd
+
+from auxo.clusters.outcome import MAX_KNOTS, Outcome, Scale, check_variation, choose_knots
+from auxo.clusters.profiles import per_child, profile_table
+from auxo.errors import InputError
+from auxo.lms import Reference, load_reference
+from auxo.progress import stage
+from auxo.result import Result, check_output_folder, fit_strata
+from auxo.tables import read_table
+from auxo.tables.read import TableLike
+from auxo.visits import Selection, Visits, load_visits
+
+LEAST_SWEEPS = 100
+
+
+@dataclass(frozen=True)
+class Study:
+    """Checked input for one fit."""
+
+    visits: Visits
+    values: pd.Series
+    outcome: Outcome
+    scale: Scale
+    knots: int
+    fixed_knots: bool
+
+
+def cluster(
+    table: TableLike,
+    *,
+    outcome: str,
+    z_score: bool = False,
+    knots: int | None = None,
+    fixed_knots: bool = False,
+    lms: TableLike | None = None,
+    lms_measure: str = "ht",
+    sex: str = "sex",
+    male: str | None = None,
+    describe: str | Sequence[str] = (),
+    children: TableLike | None = None,
+    children_id: str | None = None,
+    max_sweeps: int | None = None,
+    seed: int = 1,
+    out: str | os.PathLike[str] | None = None,
+    **reading: Any,
+) -> Result:
+    """Find clusters of growth. The arguments are named like the flags of `auxo cluster`."""
+    describe = [describe] if isinstance(describe, str) else list(dict.fromkeys(describe))
+    check_whole_number("--knots", knots, 0, MAX_KNOTS)
+    check_whole_number("--max-sweeps", max_sweeps, LEAST_SWEEPS, 10**9)
+    check_whole_number("--seed", seed, 0, 2**32 - 1)
+    if children is not None and not describe:
+        raise InputError("--children gives columns for --describe, which names none.")
+    if male is not None and lms is None:
+        raise InputError("--male says how to use an LMS table, and --lms gives none.")
+    check_output_folder(out)
+
+    with stage("Reading the table"):
+        selection = Selection(**reading)
+        reference = None if lms is None else load_reference(lms, lms_measure)
+        measured = Outcome(outcome, True, sex, male) if reference else Outcome(outcome, z_score)
+        sex_column = [sex] if reference else []
+        wanted = [selection.id, *selection.age_columns, outcome, *sex_column]
+        wanted += [*([selection.by] if selection.by else []), *(describe if children is None else [])]
+        read = read_table(table, wanted, if_present=(), encoding=selection.encoding, sheet=selection.sheet)
+        visits = load_visits(read, selection, numbers=[outcome], optional_labels=sex_column)
+        values, unusable = measured.read(visits, reference)
+        for reason, rows in unusable.items():
+            visits = visits.exclude(rows, reason)
+        key = selection.id if children is None else children_id or selection.id
+        source = read if children is None else read_table(children, [key, *describe], if_present=())
+        described = [per_child(source, key, name, visits.ids) for name in describe]
+
+    def prepare(rows: Visits) -> Study:
+        own, count = values[rows.id.index], choose_knots(rows, knots, fixed_knots)
+        scale = Scale.learn(rows.age.to_numpy(), own.to_numpy(), count, measured.z_score)
+        check_variation(rows, own, scale, outcome)
+        return Study(rows, own, measured, scale, count, fixed_knots)
+
+    def fit_one(rows: Visits) -> Result:
+        return fit_study(prepare(rows), reference, described, max_sweeps, seed)
+
+    return fit_strata(visits, fit_one, check=prepare).save(out)
+
+
+def check_whole_number(flag: str, value: object, least: int, most: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and least <= int(value) <= most):
+        raise InputError(f"{flag} is {value!r}; it must be a whole number from {least:,} to {most:,}.")
+
+
+def fit_study(
+    study: Study, reference: Reference | None, described: list[pd.Series], max_sweeps: int | None, seed: int
+) -> Result:
+    # numba is slow to import, and bad input should not wait for it.
+    from auxo.clusters.gibbs.state import Cohort
+    from auxo.clusters.sampling import Sampler, compile_sampler, default_sweeps
+    from auxo.clusters.summaries import summarise_run
+
+    compile_sampler()
+    with stage("Sampling"):
+        time = study.scale.time(study.visits.age.to_numpy())
+        cohort = Cohort.from_rows(
+            study.visits.person, time, study.scale.standardise(study.values.to_numpy(), time)
+        )
+        budget = int(max_sweeps or default_sweeps(len(study.visits.ids)))
+        run = Sampler(cohort, study.knots, fixed_knots=study.fixed_knots, seed=seed, most_sweeps=budget).run()
+    with stage("Summarising the clusters"):
+        result = summarise_run(run, study, seed)
+        if described:
+            result.tables["profiles"] = profile_table(
+                described, result.people["clusters"].set_index("id")["cluster"]
+            )
+        if reference:
+            result.tables["reference"] = reference.table()
+    return result

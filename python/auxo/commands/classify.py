@@ -1,0 +1,36 @@
+"""auxo classify"""
+
+import argparse
+
+from auxo.commands.common import (
+    FAILED_DIAGNOSTICS,
+    SELECTION_FLAGS,
+    Subparsers,
+    add_table_flags,
+    output_path,
+    selection_options,
+)
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "classify",
+        help="give new children their cluster probabilities, without a refit",
+        description="The table is read with the fit's columns and age unit, unless a flag says otherwise.",
+    )
+    parser.add_argument("fit", metavar="DIR", help="the folder that `auxo cluster` wrote")
+    parser.add_argument("table", metavar="TABLE", help="the new children, one row per visit")
+    add_table_flags(parser, select_rows=False)
+    parser.add_argument("--out", type=output_path, required=True, metavar="FILE.csv")
+    parser.set_defaults(run=run, **dict.fromkeys(SELECTION_FLAGS))
+
+
+def run(args: argparse.Namespace) -> int:
+    from auxo.clusters import classify
+    from auxo.result import load
+
+    fit = load(args.fit)
+    given = {name: value for name, value in selection_options(args).items() if value is not None}
+    children = classify(fit, args.table, out=args.out, **given)
+    print(f"Wrote the cluster probabilities of {len(children):,} children to {args.out}.")
+    return 0 if fit.sound else FAILED_DIAGNOSTICS
