@@ -14,10 +14,10 @@ out = --out $(call quote,$(or $(OUT),results/$(or $(1),$@)))
 for_example = $(if $(findstring --outcome,$(ARGS)),,$(1))
 
 .PHONY: help setup example type1 type2 type3 cohort covariate height-weight predict clusters \
-	from-r test lint format benchmark jags
+	calibration power sample-size-bias from-r test lint format benchmark jags
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { sub("%", "NAME", $$1); printf "  make %-15s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { sub("%", "NAME", $$1); printf "  make %-17s %s\n", $$1, $$2 }' Makefile
 	@echo
 	@echo 'The fitting targets take DATA=table, OUT=folder and ARGS="flags", and default to the examples:'
 	@echo '  make type2 DATA="my study/visits.csv" ARGS="--outcome weight --group diagnosis"'
@@ -62,6 +62,15 @@ results/height-weight/run.json: | $(READY)
 
 clusters: $(READY) ## Cluster children by the shape of their growth
 	$(AUXO) cluster $(call table,clusters) $(call for_example,--outcome haz --z-score --knots 2) $(call out) $(ARGS)
+
+calibration: $(READY) ## Study: are the intervals right?
+	$(AUXO) study $@ $(call out) $(ARGS)
+
+power: $(READY) ## Study: can a design of this size find a divergence?
+	$(AUXO) study $@ $(call out) $(ARGS)
+
+sample-size-bias: $(READY) ## Study: does the age of divergence drift as the sample shrinks?
+	$(AUXO) study $@ $(call out) $(ARGS)
 
 from-r: $(READY) ## Run an exported program from R with cmdstanr, and compare the posteriors
 	@$(CONDA_INSTALL) .conda-r r-cmdstanr cmdstan=2.39

@@ -18,6 +18,7 @@ dependencies:
   - numba
   - pot
   - statsmodels
+  - loky
   - distributed
   - openpyxl
   - pyarrow

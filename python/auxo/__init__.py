@@ -17,12 +17,13 @@ _HOME_OF = {
     "AuxoError": "auxo.errors",
     "InputError": "auxo.errors",
 }
-__all__ = ["forecast", *_HOME_OF]
+_MODULES = {"forecast": "auxo.forecast", "study": "auxo.studies"}
+__all__ = [*_MODULES, *_HOME_OF]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "forecast":
-        return import_module("auxo.forecast")
+    if name in _MODULES:
+        return import_module(_MODULES[name])
     if name in _HOME_OF:
         return getattr(import_module(_HOME_OF[name]), name)
     raise AttributeError(f"module 'auxo' has no attribute {name!r}")

@@ -44,7 +44,7 @@ def test_every_command_has_help(command):
 
 
 def test_every_public_name_resolves():
-    assert all(callable(getattr(auxo, name)) for name in set(auxo.__all__) - {"forecast"})
+    assert all(callable(getattr(auxo, name)) for name in set(auxo.__all__) - {"forecast", "study"})
     assert all(map(callable, [auxo.forecast.fit, auxo.forecast.predict, auxo.forecast.check]))
 
 

@@ -14,7 +14,9 @@ from support import DATA, ROOT, SHARED, run_auxo
 PAGES = [
     page.relative_to(ROOT).as_posix() for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
 ]
-NOT_RUN = re.compile(r"make (test|lint|format|setup|from-r|benchmark|study-)")
+NOT_RUN = re.compile(
+    r"make (test|lint|format|setup|from-r|benchmark|study-|calibration|power|sample-size-bias)"
+)
 
 
 def blocks(page):

@@ -58,7 +58,7 @@ def test_bare_cmdstan_on_an_exported_fit_matches_the_driver(tmp_path):
 
     draws = pd.read_csv(tmp_path / "output.csv", comment="#")
     draws = draws.loc[:, draws.std() > 0].rename(columns=lambda name: re.sub(r"\.(\d+)$", r"[\1]", name))
-    ess = {name: arviz_stats.ess(values.to_numpy()[None]) for name, values in draws.items()}
+    ess = {name: float(arviz_stats.ess(values.to_numpy()[None])) for name, values in draws.items()}
     table = compared(fit, pd.DataFrame({"mean": draws.mean(), "sd": draws.std(), "ess_bulk": ess}))
     assert table["agrees"].all(), table
 

@@ -17,6 +17,7 @@ def children(seed=0):
         ),
         sex=np.where(person % 2, "girl", "boy"),
         name=frame["id"] + "-name",
+        number=4_000_000 + 7 * person,
     )
 
 
@@ -61,7 +62,8 @@ def test_the_command_counts_draws_and_keeps_people_apart(tmp_path):
     assert "People with one visit: 1." in run.stdout
     assert "missing age: 1" in run.stdout
     columns = auxo.load(tmp_path / "out").tables["columns"].set_index("column")
-    assert columns["missing"].to_dict() == {"height": 2, "weight": 0, "sex": 0, "name": 0}
+    assert columns["missing"].to_dict() == {"height": 2, "weight": 0, "sex": 0, "name": 0, "number": 0}
+    assert columns.loc["number", ["p01", "median", "p99"]].isna().all()
     assert columns["levels"]["sex"] == "boy (60), girl (60)"
     assert (tmp_path / "out/people/figures/trajectories.png").exists()
     for path in (tmp_path / "out").glob("*.*"):

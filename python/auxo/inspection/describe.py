@@ -132,7 +132,9 @@ def _describe_column(visits: Visits, name: str, text: pd.Series) -> dict[str, An
         "missing": int(column.isna().sum()) - len(text.index.intersection(column.index)),
         "levels": "",
     }
-    if column.dtype == float:
+    # A second id, such as a national number, has someone's own number for its median.
+    identifies = not varies and column.nunique() == visits.id[column.notna()].nunique()
+    if column.dtype == float and not identifies:
         row |= dict(zip(["p01", "median", "p99"], column.quantile([0.01, 0.5, 0.99]), strict=True))
     if column.nunique() <= MOST_LISTED_LEVELS:
         people = pd.Series(visits.person, index=column.index).groupby(column).nunique()

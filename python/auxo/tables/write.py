@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from auxo.errors import InputError
 from auxo.tables.table import NUMBER
 
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first. Text that already has
@@ -38,6 +39,8 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     )
 
     path = Path(path).expanduser()
+    if path.is_dir():
+        raise InputError(f"--out {path} is a folder. Name a file, such as {path / 'table.csv'}.")
     is_stream = path.exists() and not path.is_file()  # a pipe or a terminal must not be renamed over
     path = path if is_stream else path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
