@@ -152,9 +152,7 @@ class Model:
             chains.append(Chain(values, float(values["stepsize__"][-1]), metric))
         return chains
 
-    def generate(
-        self, parameters: Draws, changes: Data | None = None, deadline: float | None = None
-    ) -> Draws:
+    def generate(self, parameters: Draws, changes: Data | None = None, significant_digits: int = 17) -> Draws:
         """The generated quantities at the given draws, shared out over the cores."""
         header, values = _columns(parameters)
         blocks = np.array_split(values, min(cores(), len(values)))
@@ -163,7 +161,7 @@ class Model:
             path = self._path(".csv")
             np.savetxt(path, block, fmt="%.17g", delimiter=",", header=header, comments="")
             runs.append((["generate_quantities", f"fitted_params={path}"], changes or {}))
-        outputs = self._run(runs, deadline=deadline)
+        outputs = self._run(runs, significant_digits=significant_digits)
         return concatenate([_read(output, len(block)) for output, block in zip(outputs, blocks, strict=True)])
 
     def fixed_param(self, changes: Sequence[Data] = ({},), significant_digits: int = 17) -> list[Point]:

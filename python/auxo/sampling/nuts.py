@@ -11,7 +11,7 @@ from auxo.progress import log
 from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget, Monitor, Posterior
 
-MAX_DIVERGENT_SHARE = 0.005
+MAX_DIVERGENT_SHARE, MAX_DEPTH = 0.005, 10
 # Warm-up, whether it learns the metric, and the target acceptance. The first trusts the curvature.
 TUNINGS = ((60, False, 0.8), (300, True, 0.9), (500, True, 0.98))
 # Below this ESS per draw, tuning again is cheaper than drawing on.
@@ -22,8 +22,13 @@ class OutOfTime(AuxoError):
     """The budget was spent before there were any draws."""
 
 
-def sample_nuts(model: Model, modes: Sequence[Mode], monitor: Monitor, budget: Budget) -> Posterior:
-    """Chains start in each of the modes in turn, so R-hat fails if they cannot pass between them."""
+def sample_nuts(
+    model: Model, modes: Sequence[Mode], monitor: Monitor, budget: Budget, first_depth: int = MAX_DEPTH
+) -> Posterior:
+    """Chains start in each of the modes in turn, so R-hat fails if they cannot pass between them.
+
+    `first_depth` limits the trajectories of the first tuning, for posteriors that are nearly normal.
+    """
     count = max(2, len(modes))  # not the number of cores, on which no result may depend
     homes = [modes[chain % len(modes)] for chain in range(count)]
     starts, metrics = [mode.point for mode in homes], [mode.covariance for mode in homes]
@@ -33,6 +38,7 @@ def sample_nuts(model: Model, modes: Sequence[Mode], monitor: Monitor, budget: B
     try:
         for tuning in TUNINGS:
             warmup, adapt_metric, acceptance = tuning
+            depth = MAX_DEPTH if adapt_metric else first_depth
             chains = model.nuts(
                 starts,
                 metrics,
@@ -41,6 +47,7 @@ def sample_nuts(model: Model, modes: Sequence[Mode], monitor: Monitor, budget: B
                 draws=first_draws,
                 adapt_metric=adapt_metric,
                 acceptance=acceptance,
+                max_depth=depth,
                 deadline=budget.deadline,
             )
             metrics, steps = [chain.inverse_metric for chain in chains], [chain.step_size for chain in chains]
@@ -60,7 +67,14 @@ def sample_nuts(model: Model, modes: Sequence[Mode], monitor: Monitor, budget: B
                     f"  smallest ESS {smallest_ess(posterior.summary):.0f} from {drawn} draws: drawing on"
                 )
                 added = model.nuts(
-                    starts, metrics, steps, warmup=0, draws=more, adapt_metric=False, deadline=budget.deadline
+                    starts,
+                    metrics,
+                    steps,
+                    warmup=0,
+                    draws=more,
+                    adapt_metric=False,
+                    max_depth=depth,
+                    deadline=budget.deadline,
                 )
                 chains = [
                     Chain(concatenate([old.draws, new.draws]), old.step_size, old.inverse_metric)
