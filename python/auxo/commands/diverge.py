@@ -12,6 +12,7 @@ from auxo.commands.common import (
     positive_integer,
     selection_options,
 )
+from auxo.commands.study import add_executor_flags
 
 EFFECTS = "intercept, slope, slope_change, change_point"
 
@@ -112,6 +113,7 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     parser.argument_default = None
     add_fit_flags(parser)
+    add_executor_flags(parser)
     parser.set_defaults(run=run)
 
 
@@ -127,6 +129,7 @@ def run(args: argparse.Namespace) -> int:
         field.name: getattr(args, field.name) for field in fields(Options) if hasattr(args, field.name)
     }
     options["prior"] = dict(options.get("prior", []))
+    options |= {"workers": args.workers, "scheduler": args.scheduler}
     return finish(diverge(args.table, **selection_options(args), **options), args)
 
 

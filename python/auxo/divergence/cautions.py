@@ -10,7 +10,7 @@ SMALL_GROUP = 10
 
 
 def notes_on(result: Divergence) -> list[str]:
-    notes, info, coding = [], result.info, result.coding
+    notes, coding = [], result.coding
     if len(influential := result.people["influential"]):
         notes.append(
             f"People who move the result on their own: {len(influential)}. Check their rows; they are named "
@@ -18,12 +18,12 @@ def notes_on(result: Divergence) -> list[str]:
         )
     if result.metric("max_pareto_k") > UNRELIABLE_K:
         notes.append(f"elpd_loo is too hopeful for the people whose Pareto k is above {UNRELIABLE_K}.")
-    if result.metric("pp_value_shape") < POOR_FIT:
+    if (p_value := result.metric("pp_value_shape")) < POOR_FIT:
         notes.append(
-            f"The residuals follow age or group (p = {result.metric('pp_value_shape'):.3f}), so the model only "
-            "approximates the curves. See the residuals by age; a narrower range of ages may fit better."
+            f"The residuals follow age or group (p = {p_value:.3f}), so the model only approximates the "
+            "curves. See the residuals by age; a narrower range of ages may fit better."
         )
-    if (rivals := sum(mode["share"] > RIVAL_SHARE for mode in info["modes"])) > 1:
+    if (rivals := sum(mode["share"] > RIVAL_SHARE for mode in result.info["modes"])) > 1:
         notes.append(f"The posterior has {rivals} modes of some weight, and sampling started from each.")
     if "change_point" in result.draws:
         corner = result.draws["change_point"]
@@ -32,18 +32,20 @@ def notes_on(result: Divergence) -> list[str]:
                 f"The typical change point lies outside the observed ages with probability {outside:.2f}, "
                 "so the data locate it poorly."
             )
+    if result.tables["visits"]["people"].min() < SMALL_GROUP:
+        notes.append(f"The smallest group has fewer than {SMALL_GROUP} people, so its curve says little.")
+    return notes
+
+
+def notes_on_priors(result: Divergence, untried: list[str]) -> list[str]:
+    notes = []
     shifts = result.tables["sensitivity"].set_index("parameter")["shift_in_sd"].abs()
     if shifts.max() > PRIOR_SHIFT:
         notes.append(f"The priors matter: others move {shifts.idxmax()} by {shifts.max():.1f} posterior SDs.")
-    if untried := info["priors_not_tried"]:
+    if untried:
         remedy = "" if result.options.sensitivity else " --sensitivity fits the model again under them."
         notes.append(
             f"The data say little about some parameter, so the {' and '.join(untried)} priors are missing "
             f"from sensitivity.csv.{remedy}"
-        )
-    sizes = result.tables["visits"].set_index("group")["people"]
-    if sizes.min() < SMALL_GROUP:
-        notes.append(
-            f"The smallest group has fewer than {SMALL_GROUP} people, so its curve is close to theirs."
         )
     return notes

@@ -27,7 +27,7 @@ def check_visits(visits: Visits, coding: Coding, options: Options) -> None:
         )
     if not ((np.diff(visits.person) == 0) & (np.diff(visits.age) > 0)).any():
         raise InputError(
-            f"{source}: nobody has repeat visits at different ages. Is {visits.selection.id!r} the person's id?"
+            f"{source}: nobody has repeat visits at different ages. Does {visits.selection.id!r} name people?"
         )
     if outcome.nunique() == 1:
         raise InputError(f"{source}: {options.outcome!r} is {outcome.iloc[0]:g} in every row.")

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from auxo.divergence.criteria import sum_with_error
+from auxo.divergence.criteria import CLOSE_ELPD, CLOSE_ERRORS, sum_with_error
 from auxo.divergence.result import Comparison, Divergence
 from auxo.errors import InputError
 from auxo.result import Result, check_output_folder, load
-
-CLOSE_ELPD, CLOSE_ERRORS = 4, 2
 
 type Fit = Result | str | os.PathLike[str]
 

@@ -12,6 +12,8 @@ MOST_SMOOTHED = 100
 UNRELIABLE_K = 0.7
 LARGE_SHIFT = 1.0  # in posterior SDs
 AGE_CELLS = 10
+# A model predicts as well as the best if it is within this many elpd of it, or this many standard errors.
+CLOSE_ELPD, CLOSE_ERRORS = 4, 2
 
 
 @dataclass(frozen=True)

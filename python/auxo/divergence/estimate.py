@@ -137,7 +137,7 @@ def _sample_with_sound_rule(
         log.info(f"  {rule}: error {verdict.error:.2f}; fitting again with {better.rule}")
         rule = better.rule
     problem_text = (
-        f"The integral over change points is inexact: its error has SD {verdict.error:.2f}, above {TOLERANCE}. "
+        f"The integral over change points is inexact (error {verdict.error:.2f}, limit {TOLERANCE}). "
         "Look for extreme values with `auxo inspect`, or narrow the ages with --min-age and --max-age."
     )
     return replace(posterior, problems=[*posterior.problems, problem_text]), verdict

@@ -32,7 +32,7 @@ def fit_figures(fit: "Divergence") -> dict[str, Figure]:
             f"People's average slopes from age {first:.3g} to {last:.3g}: median, quartiles, and 5% to 95%."
         )
         shown["slopes"] = Figure(partial(_slopes, fit), caption, size=SMALL)
-        caption = "Standardised residuals by age: median, quartiles, and 5% to 95%. Dotted lines show where they belong."
+        caption = "Residuals by age: median, quartiles, and 5% to 95%. Dotted lines show the normal's."
         shown["residuals_by_age"] = Figure(partial(_residuals_by_age, fit), caption, size=SMALL)
         caption = "Quantiles of the standardised residuals against the normal's. They should follow the line."
         shown["residuals_normal"] = Figure(partial(_residuals_normal, fit), caption, size=SMALL)

@@ -1,6 +1,5 @@
 """Where the pilots start."""
 
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -32,15 +31,12 @@ def spread_out_starts(problem: Problem) -> list[Point]:
     return [problem.from_general(start) for start in starts]
 
 
-def carried_over(problem: Problem, other: Problem, points: Sequence[Point]) -> list[Point]:
-    """Another model's estimates as starts: differences that it lacks start at zero."""
-    starts = []
-    for point in points:
-        values = other.to_general(point)
-        known = dict(zip(other.differences, values["diff"], strict=True))
-        values["diff"] = np.array([known.get(column, 0.0) for column in problem.differences])
-        starts.append(problem.from_general(values))
-    return starts
+def carried_over(problem: Problem, other: Problem, point: Point) -> Point:
+    """Another model's estimate as a start: differences that it lacks start at zero."""
+    values = other.to_general(point)
+    known = dict(zip(other.differences, values["diff"], strict=True))
+    values["diff"] = np.array([known.get(column, 0.0) for column in problem.differences])
+    return problem.from_general(values)
 
 
 def _at_break(problem: Problem, index: int, size_share: float, age_share: float) -> Point:

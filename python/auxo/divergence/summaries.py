@@ -12,7 +12,7 @@ from auxo.cmdstan.build import build
 from auxo.cmdstan.run import Point
 from auxo.divergence import criteria, description, people
 from auxo.divergence.answers import Answers
-from auxo.divergence.cautions import notes_on
+from auxo.divergence.cautions import notes_on, notes_on_priors
 from auxo.divergence.estimate import Estimate
 from auxo.divergence.inputs import person_groups
 from auxo.divergence.priors import prior_table
@@ -57,9 +57,14 @@ def summarise_fit(fitted: Estimate) -> Divergence:
         return result
     with stage("Estimating each person's effects"):
         _add_people(result, fitted, answers, groups)
-    with stage("Trying other priors"):
-        result.tables["sensitivity"], result.info["priors_not_tried"] = prior_sensitivity(fitted)
     result.notes = notes_on(result)
+    return result
+
+
+def add_sensitivity(result: Divergence, fitted: Estimate) -> Divergence:
+    with stage("Trying other priors"):
+        result.tables["sensitivity"], untried = prior_sensitivity(fitted)
+    result.notes += notes_on_priors(result, untried)
     return result
 
 

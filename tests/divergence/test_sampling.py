@@ -1,0 +1,64 @@
+"""The independence sampler, on densities whose moments are known in closed form."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from auxo.cmdstan.run import take
+from auxo.sampling.independence import sample_independently
+from auxo.sampling.modes import Mode
+from auxo.sampling.posterior import Budget
+from auxo.sampling.proposal import Proposal
+
+
+class Density:
+    """Stands in for a Stan model with parameters x and a positive s."""
+
+    def __init__(self, log_density):
+        self.log_density = log_density
+
+    def generate(self, draws, changes):
+        return {"log_density": self.log_density(draws["x"], draws["s"])}
+
+
+def mode_at(x, rng):
+    draws = {"x": rng.normal(x, 1, 1000), "s": np.exp(rng.normal(0, 0.7, 1000))}
+    return Mode(take(draws, 0) | {"x": np.array(x), "s": np.array(1.0)}, 0, np.eye(2), draws)
+
+
+def sample(log_density, places, seed):
+    rng = np.random.default_rng(seed)
+    modes = [mode_at(x, rng) for x in places]
+    monitor = lambda draws: {name: draws[name] for name in "xs"}  # noqa: E731
+    return sample_independently(
+        Density(log_density), modes, monitor, Budget(min_ess=1000), rng, positive=["s"]
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_curved_density_with_a_cliff_at_zero(seed):
+    posterior = sample(lambda x, s: stats.halfnorm.logpdf(s) + stats.norm.logpdf(x, s**2), [1.0], seed)
+    assert not posterior.problems
+    np.testing.assert_allclose(posterior.summary["mean"], [1, np.sqrt(2 / np.pi)], atol=0.15)
+    np.testing.assert_allclose(posterior.summary["sd"], [np.sqrt(3), np.sqrt(1 - 2 / np.pi)], rtol=0.15)
+
+
+def test_a_rival_mode_gets_its_true_share_whatever_laplace_says():
+    def two_modes(x, s):
+        return np.log(0.9 * stats.norm.pdf(x) + 0.1 * stats.norm.pdf(x, 12) + 1e-300) + stats.halfnorm.logpdf(
+            s
+        )
+
+    posterior = sample(two_modes, [0.0, 12.0], seed=1)
+    assert not posterior.problems
+    assert (posterior.draws["x"] > 6).mean() == pytest.approx(0.1, abs=0.025)
+
+
+def test_a_proposals_density_is_that_of_its_draws():
+    factors = np.array([[[1, 0], [0.6, 0.5]], [[2, 0], [-0.3, 1]]])
+    proposal = Proposal(
+        np.array([0.3, 0.7]), np.array([[0, 0.4], [2, 1.5]]), factors, np.array([False, True])
+    )
+    draws = proposal.sample(200_000, np.random.default_rng(1))
+    known = stats.norm.logpdf(draws[:, 0], 1) + stats.halfnorm.logpdf(draws[:, 1])
+    assert np.exp(known - proposal.log_density(draws)).mean() == pytest.approx(1, abs=0.01)
