@@ -31,7 +31,7 @@ def visits_by_group(person: np.ndarray, ages: np.ndarray, groups: pd.Categorical
 
 
 def box_statistics(values: np.ndarray, classes: pd.Categorical | np.ndarray, name: str) -> pd.DataFrame:
-    quantiles = pd.Series(values).groupby(classes).quantile(np.array(list(BOX.values()))).unstack()
+    quantiles = pd.Series(values).groupby(pd.Series(classes)).quantile(np.array(list(BOX.values()))).unstack()
     return quantiles.set_axis(list(BOX), axis=1).rename_axis(name).reset_index()
 
 

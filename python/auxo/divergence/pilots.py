@@ -54,10 +54,11 @@ def find_modes(problem: Problem, model: Model, starts: Sequence[Point]) -> list[
 
 def _climb(problem: Problem, model: Model, starts: Sequence[Point], settled: float) -> list[Optimum]:
     """Optimise under a rule made at the estimate, remake the rule, and repeat until nothing is gained."""
-    points, found = list(starts), []
+    points = list(starts)
+    found: list[Optimum] = []
     for rounds_left in reversed(range(MOST_ROUNDS)):
-        steps = model.optimize(points, [_rule_at(point).data for point in points], iterations=200)
-        steps = [step for step in steps if step] if found else _finite(steps)
+        tried = model.optimize(points, [_rule_at(point).data for point in points], iterations=200)
+        steps = [step for step in tried if step] if found else _finite(tried)
         ends = [step for step in steps if step.gain < settled]
         ends += _held_back(model, [step for step in steps if step.gain >= settled])
         log.debug(f"  pilots: {[(round(end.log_density, 1), round(end.gain, 1)) for end in ends]}")

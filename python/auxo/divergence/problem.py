@@ -47,7 +47,7 @@ class Problem:
         """For everyone or for some people, on the plain grid and with no log likelihood in the output."""
         rows = self.rows if people is None else inputs.only_people(self.rows, people)
         settings = {"prior_only": int(self.options.prior_only), "log_lik_size": 0}
-        grid = {"grid_size": 64 if self.has_corner else 1, "nodes": 0, "P": 0, "pilot": []}
+        grid: inputs.StanData = {"grid_size": 64 if self.has_corner else 1, "nodes": 0, "P": 0, "pilot": []}
         return inputs.for_program(rows | prior_data(self.priors), self.program) | settings | grid
 
     @cached_property

@@ -1,6 +1,5 @@
 """Where the pilots start."""
 
-
 import numpy as np
 
 from auxo.cmdstan.run import Point

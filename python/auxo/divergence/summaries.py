@@ -123,7 +123,7 @@ def _add_people(result: Divergence, fitted: Estimate, answers: Answers, groups: 
 
     tables = result.tables
     tables["metrics"] = criteria.metrics_table(
-        fitted.log_lik, fitted.log_lik_at_mean, log_jacobian.sum(), output, loo, cells
+        fitted.log_lik, fitted.log_lik_at_mean, float(log_jacobian.sum()), output, loo, cells
     )
     tables["curves"]["population_mean"] = answers.in_outcome_units(output["mean_curve"].ravel())
     tables["simulated"] = _simulated_curves(answers, output)

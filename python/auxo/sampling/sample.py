@@ -9,9 +9,13 @@ import numpy as np
 from auxo.cmdstan.run import Data, Model
 from auxo.progress import log
 from auxo.sampling.independence import sample_independently
-from auxo.sampling.modes import Mode
+from auxo.sampling.modes import Mode, mass_shares
 from auxo.sampling.nuts import OutOfTime, sample_nuts
 from auxo.sampling.posterior import Budget, Monitor, Posterior
+
+
+# NUTS cannot weigh modes that it cannot pass between, so a rival above this share fails its R-hat.
+NUTS_SHARE = 0.02
 
 
 def sample(
@@ -35,7 +39,8 @@ def sample(
         return first
     log.info("  the posterior is far from normal: using NUTS, which is slower")
     try:
-        posterior = sample_nuts(model, modes, monitor, budget)
+        weighty = [mode for mode, share in zip(modes, mass_shares(modes), strict=True) if share > NUTS_SHARE]
+        posterior = sample_nuts(model, weighty, monitor, budget)
     except OutOfTime:
         if first is None:
             raise
