@@ -113,7 +113,7 @@ parameters {
   // J spline coefficients of mean log height or median log weight, then J for each covariate.
   matrix[J * (1 + P), 2] curve;
   vector[3] start; // at the first knot: two log SDs, and atanh of the correlation
-  vector[2] momentum; // the share of the last step that carries on into the next
+  vector[2] momentum; // atanh of the share of a step that carries on into the next
   // The rest are functions of age, given at the trend knots.
   array[2, 2] vector[R] pull; // [i, j]: of the deviation in j on the next step in i
   matrix[R, 2] log_shock_sd;
@@ -146,8 +146,8 @@ transformed parameters {
     log_likelihood = sum(density) + sum(log_jacobian);
     for (r in 1 : save_log_lik * N_children) {
       int c = ranking[r];
+      // A slice, since reading an element would cost the fast storage.
       child_share[c] = sum(density[r : r])
-                       // a slice, since an element would cost the fast storage
                        + sum(log_jacobian[visit_start[c] : visit_start[c + 1] - 1]);
     }
   }
@@ -199,16 +199,17 @@ generated quantities {
         own[m + 2 * t - 1] = N_visits + target_start[c] + t - 1;
         own[m + 2 * t] = N + own[m + 2 * t - 1];
       }
+      matrix[m + 2 * T, m + 2 * T] joint = add_diag(cell_covariance(own, at_knots, knot, share),
+                                                    noise[own]);
+      vector[m] known = deviation[own[1 : m]];
       vector[2 * T] u;
       matrix[2 * T, 2 * T] factor;
-      (u, factor) = conditional_normal(
-                      add_diag(cell_covariance(own, at_knots, knot, share), noise[own]),
-                      deviation[own[1 : m]]);
+      (u, factor) = conditional_normal(joint, known);
       for (t in 1 : save_distribution * T) {
         int n = own[m + 2 * t - 1];
-        distribution[n - N_visits] = distribution_row([centre[n, 1] + u[2 * t - 1], u[2 * t]]',
-                                                      tcrossprod(factor[2 * t - 1 : 2 * t]),
-                                                      centre[n, 2], row_skew[n]);
+        vector[2] means = [centre[n, 1] + u[2 * t - 1], u[2 * t]]';
+        matrix[2, 2] covariance = tcrossprod(factor[2 * t - 1 : 2 * t]);
+        distribution[n - N_visits] = distribution_row(means, covariance, centre[n, 2], row_skew[n]);
       }
       if (save_forecast && !(plug_in && m > 0)) {
         u = multi_normal_cholesky_rng(u, factor);

@@ -39,15 +39,16 @@ class Continuous:
         # The state is the deviation and the step that led to it. Its covariance with the past is carried on.
         log_sds, link = parameters["start"][:2], parameters["start"][2]
         middles = (self.knots[1:] + self.knots[:-1]) / 2
-        state = block_diag(self.pair(log_sds, link), self.shock(middles[0]))
+        state, kept = block_diag(self.pair(log_sds, link), np.zeros((2, 2))), np.zeros(2)
         past, self.at_knots = state[:, :2], state[:2, :2]
         for age in middles:
             pull = np.array([[self.trend(f, age) for f in row] for row in parameters["pull"]])
-            step = np.hstack([pull, np.diag(parameters["momentum"])])
+            step = np.hstack([(1 - kept)[:, None] * pull, np.diag(kept)])
+            shock = self.shock(age) * np.sqrt(np.outer(1 - kept**2, 1 - kept**2))
             move = np.vstack([step + np.eye(2, 4), step])
-            state, past = move @ state @ move.T + np.tile(self.shock(age), (2, 2)), move @ past
+            state, past = move @ state @ move.T + np.tile(shock, (2, 2)), move @ past
             self.at_knots = np.block([[self.at_knots, past[:2].T], [past[:2], state[:2, :2]]])
-            past = np.hstack([past, state[:, :2]])
+            past, kept = np.hstack([past, state[:, :2]]), np.tanh(parameters["momentum"])
 
     def trend(self, values, age):
         return np.interp(age, self.settings["trend_knots"], values)

@@ -61,6 +61,14 @@ def test_scores_describe_the_forecasts_that_predict_gives(continuous, next_year)
     np.testing.assert_allclose(fitted["model_sd"], fitted["observed_sd"], rtol=0.2)
 
 
+def test_small_age_groups_are_not_shown_outside_people(banded, next_year, tmp_path):
+    result = check(
+        banded, next_year.groupby(next_year["age"].astype(int)).head(2), simulations=3, out=tmp_path
+    )
+    assert set(result.tables["distributions"]["age"]) == set(result.tables["scores"]["age"]) == {"all"}
+    assert len(result.people["predictions"]) == 16
+
+
 def test_a_shifted_population_is_flagged(banded, next_year):
     heavier = next_year.assign(weight=next_year["weight"] * np.where(next_year["age"] >= 11, 1.2, 1))
     flags = check(banded, heavier, simulations=10).tables["flags"].set_index(["method", "outcome", "age"])
@@ -77,11 +85,9 @@ def test_rows_that_were_fitted_or_given_as_history_are_refused(fit, register, ne
         check(fit, next_year, history=next_year[:3])
 
 
-def test_a_check_never_replaces_a_fit(folders):
-    run = run_auxo(
-        "forecast", "check", folders("banded"), DATA / "register_target.csv", "--out", folders("banded")
-    )
-    assert run.returncode == 2 and "holds a fit" in run.stderr
+def test_a_check_never_replaces_a_fit(folders, banded, next_year):
+    with pytest.raises(auxo.InputError, match="holds a fit"):
+        check(banded, next_year, out=folders("banded"))
 
 
 @pytest.mark.parametrize("seed", range(3))

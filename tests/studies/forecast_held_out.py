@@ -46,12 +46,18 @@ def held_out_scores(study, model):
     for size in ("height", "weight"):
         scores[f"rmse_{size}"] = np.sqrt(np.mean((forecast[size] - target[size]) ** 2))
         scores[f"wasserstein_{size}"] = wasserstein_distance(forecast[size], target[size])
-        scores[f"cover_{size}"] = target[size].between(forecast[f"{size}_lower"], forecast[f"{size}_upper"]).mean()
+        scores[f"cover_{size}"] = (
+            target[size].between(forecast[f"{size}_lower"], forecast[f"{size}_upper"]).mean()
+        )
     bmi = target["weight"] / (target["height"] / 100) ** 2
     scores["cover_bmi"] = bmi.between(forecast["bmi_lower"], forecast["bmi_upper"]).mean()
     return scores | {"skewness_pred_p": skew(weight / height**2).mean(), "skewness_observed": skew(bmi)}
 
 
 if __name__ == "__main__":
-    table = {(study, model): held_out_scores(study, model) for study in STUDIES for model in ("banded", "continuous")}
+    table = {
+        (study, model): held_out_scores(study, model)
+        for study in STUDIES
+        for model in ("banded", "continuous")
+    }
     print(pd.DataFrame(table).astype(float).round(3).to_string())

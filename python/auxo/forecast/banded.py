@@ -96,8 +96,8 @@ def design_banded(
 
     visits = visits.exclude(~inside, "age outside the bands")
     visits = visits.exclude(~rows["yearly"], "another visit that year is nearer the birthday")
-    visits = visits.exclude(~rows["complete"], "lacks height or weight (kept for forecasts)")
-    visits = visits.exclude(~rows["fitted"], "only visit in its band (kept for forecasts)")
+    visits = visits.exclude(~rows["complete"], "lacks height or weight, so used just for forecasts")
+    visits = visits.exclude(~rows["fitted"], "only visit in its band, so used just for forecasts")
     history, rows = rows.loc[inside & rows["yearly"], ["id", "years", *SIZES]], rows[inside & rows["fitted"]]
 
     lines = []

@@ -53,7 +53,7 @@ class ForecastCheck(Result):
                     f"errors of {errors}. Their 90% intervals hold {covers}."
                 )
         flags = self.tables["flags"]
-        for method in "CP":
+        for method in "CP" if len(flags) else "":
             flagged = flags[flags["flagged"] & (flags["method"] == method)].groupby("outcome", sort=False)[
                 "age"
             ]
@@ -110,7 +110,8 @@ class ForecastCheck(Result):
             caption = "Height and weight together: contours around the densest 50% and 90% of children."
             figures["density_joint"] = Figure(partial(_joint_plot, joint), caption, size=_size(joint))
         unit = self.info["selection"]["age_unit"]
-        for group, rows in self.tables["distances"].groupby("group"):
+        distances = self.tables["distances"]
+        for group, rows in distances[distances["age"] != ALL_AGES].groupby("group"):
             who = "all targets" if group == "target" else "the targets that have a history"
             caption = f"Distances from the measured values for {who}: mean and SD over the simulations."
             name = "distances" if group == "target" else "distances_with_history"
@@ -170,7 +171,6 @@ def _joint_plot(rows: pd.DataFrame) -> "plotnine.ggplot":
 def _distance_plot(rows: pd.DataFrame, age_unit: str) -> "plotnine.ggplot":
     import plotnine as p9
 
-    rows = rows[rows["age"] != ALL_AGES]
     rows = rows.assign(
         panel=pd.Categorical(rows["distance"].map(DISTANCES), list(DISTANCES.values())),
         age=pd.Categorical(rows["age"], sorted(rows["age"].unique(), key=float)),
@@ -205,7 +205,7 @@ def _children_plot(people: pd.DataFrame, most: int = 3000) -> "plotnine.ggplot":
     )
     return (
         p9.ggplot(titled(rows.dropna()), p9.aes("observed", "predicted", colour="method"))
-        + p9.geom_point(size=0.9, alpha=0.5, stroke=0)
+        + p9.geom_point(size=1.4, alpha=0.6, stroke=0)
         + p9.geom_abline(size=0.3)
         + p9.facet_wrap("panel", scales="free")
         + p9.scale_colour_manual(values=COLOURS)

@@ -37,8 +37,8 @@ class ContinuousPriors:
     curve: Numbers = ((4.8, 1, 0.05, 0.1, 0.03), (3.2, 2, 0.15, 0.3, 0.1))
     effect: Numbers = ((0, 0.05, 0.015), (0, 0.15, 0.04))
     start: Numbers = ((log(0.045), 0.5), (log(0.15), 0.5), (0.8, 0.5))
-    pull: Numbers = (((0, 0.1, 0.07), (0, 0.03, 0.02)), ((0, 0.3, 0.15), (0, 0.1, 0.05)))
-    momentum: Numbers = ((0.3, 0.25), (0.2, 0.25))
+    pull: Numbers = (((0, 0.15, 0.1), (0, 0.04, 0.025)), ((0, 0.4, 0.2), (0, 0.15, 0.07)))
+    momentum: Numbers = ((0.4, 0.35), (0.25, 0.35))
     log_shock_sd: Numbers = ((log(0.009), 0.7, 0.35), (log(0.045), 0.7, 0.35))
     shock_link: Numbers = (0.4, 0.4, 0.2)
     log_noise_sd: Numbers = ((log(0.004), 0.5, 0.25), (log(0.02), 0.5, 0.25))
@@ -183,7 +183,7 @@ def _monitor(
             add(f"effect_log_{size}", inner, curve / scale, f"{label};")
     for k, size in enumerate(SIZES):
         named[f"start_sd_{size}"] = np.exp(draws["start"][..., k])
-        named[f"momentum_{size}"] = draws["momentum"][..., k]
+        named[f"momentum_{size}"] = np.tanh(draws["momentum"][..., k])
         add(f"shock_sd_{size}", trend, np.exp(draws["log_shock_sd"][..., k]))
         add(f"noise_sd_{size}", trend, np.exp(draws["log_noise_sd"][..., k]))
         for other, cause in enumerate(SIZES):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from auxo.forecast.measurements import OUTCOMES
+from auxo.forecast.measurements import FEWEST_REPORTED, OUTCOMES
 from auxo.forecast.population import outcomes_of
 from auxo.forecast.scores import Comparison
 
@@ -31,8 +31,9 @@ def marginal_densities(comparison: Comparison) -> pd.DataFrame:
 
 
 def joint_densities(comparison: Comparison) -> pd.DataFrame:
-    """Contours around the densest shares of children."""
+    """Contours around the densest shares of children, without the islands around a few of them."""
     from contourpy import contour_generator
+    from matplotlib.path import Path
 
     pieces = [pd.DataFrame({name: [] for name in ("age", "source", "share", "line", "height", "weight")})]
     for age, samples in _samples(comparison, "bmi"):
@@ -41,7 +42,10 @@ def joint_densities(comparison: Comparison) -> pd.DataFrame:
             for share in CONTOUR_SHARES:
                 level = ordered[np.searchsorted(ordered.cumsum(), share * ordered.sum())]
                 for line in contour_generator(axes[0], axes[1], density.T).lines(level):
-                    height, weight = np.asarray(line).T
+                    height, weight = vertices = np.asarray(line).T
+                    inside = Path(vertices.T).contains_points(samples[source]).mean()
+                    if inside * len(samples[SOURCES[0]]) < FEWEST_REPORTED:
+                        continue
                     keys = {"age": age, "source": source, "share": share, "line": len(pieces)}
                     pieces.append(pd.DataFrame(keys | {"height": height, "weight": weight}))
     return pd.concat(pieces[1:] or pieces, ignore_index=True)

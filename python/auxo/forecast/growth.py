@@ -7,7 +7,7 @@ from auxo.forecast.ages import clock, years_at
 from auxo.forecast.design import Design
 from auxo.forecast.distribution import Predictive
 from auxo.forecast.engine import Engine
-from auxo.forecast.measurements import OUTCOMES, Children, bmi_of
+from auxo.forecast.measurements import FEWEST_REPORTED, OUTCOMES, Children, bmi_of
 
 CENTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 GRID_STEP = 0.25  # years
@@ -67,7 +67,8 @@ def population_tables(engine: Engine, design: Design) -> dict[str, pd.DataFrame]
                 }
             )
         )
-    return {"growth": pd.concat(growth, ignore_index=True), "fitted": pd.concat(fitted, ignore_index=True)}
+    reported = pd.concat([rows[rows["n"] >= FEWEST_REPORTED] for rows in fitted], ignore_index=True)
+    return {"growth": pd.concat(growth, ignore_index=True), "fitted": reported}
 
 
 def _grid(first: float, last: float) -> np.ndarray:

@@ -17,6 +17,7 @@ SIZES = ["height", "weight"]
 OUTCOMES = [*SIZES, "bmi"]
 OUTCOME_TITLES = {"height": "Height (cm)", "weight": "Weight (kg)", "bmi": "BMI (kg/m²)"}
 MOST_VISITS = 150  # of one child; the cost grows with the cube
+FEWEST_REPORTED = 5  # outside people/, a summary of fewer children could give one away
 SWITCHES_OFF = dict.fromkeys(
     ["use_likelihood", "save_log_lik", "save_distribution", "save_forecast", "plug_in"], 0
 )

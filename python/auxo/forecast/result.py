@@ -113,7 +113,9 @@ class ForecastFit(Result):
             return figures
         return {
             "growth": growth_plot(self.tables["growth"], self.age_unit),
-            "fitted": fitted_plot(self.tables["fitted"], self.age_unit),
+            **(
+                {"fitted": fitted_plot(fitted, self.age_unit)} if len(fitted := self.tables["fitted"]) else {}
+            ),
         } | figures
 
 

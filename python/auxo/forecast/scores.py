@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auxo.cmdstan.processes import cores
-from auxo.forecast.measurements import OUTCOMES
+from auxo.forecast.measurements import FEWEST_REPORTED, OUTCOMES
 from auxo.forecast.population import outcomes_of, statistics, years_of_age
 
 COVERS = (50, 90, 95)
@@ -42,7 +42,8 @@ class Comparison:
         """The label and the positions of each age group, among the chosen targets with this outcome."""
         chosen = chosen & np.isfinite(outcomes_of(self.sizes)[outcome])
         for year, members in years_of_age(self.years, chosen):
-            yield f"{year * self.units_per_year:.6g}", members
+            if len(members) >= FEWEST_REPORTED:
+                yield f"{year * self.units_per_year:.6g}", members
         if overall and chosen.any():
             yield ALL_AGES, np.flatnonzero(chosen)
 

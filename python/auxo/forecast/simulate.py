@@ -66,12 +66,12 @@ def _grow(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Height in cm and weight in kg. The curves pass close to Table 2 of the paper."""
     stature = _wander(age, 25, rng)
-    build = 0.25 * stature + np.sqrt(1 - 0.25**2) * _wander(age, 12, rng)
+    build = 0.3 * stature + np.sqrt(1 - 0.3**2) * _wander(age, 12, rng)
     mean_height = np.polynomial.Polynomial([73.0, 9.3, -0.28, 0.005])(age) - 1.0 * is_girl
     height = mean_height * np.exp(0.044 * stature)
     median_bmi = np.polynomial.Polynomial([17.9, -0.97, 0.125, -0.0031])(age) + 0.02 * (born - 2010)
     floor = 0.62 * median_bmi
-    bmi = floor + (median_bmi - floor) * np.exp((0.15 + 0.021 * age) * build)
+    bmi = floor + (median_bmi - floor) * np.exp((0.13 + 0.026 * age) * build)
     weight = bmi * (height / 100) ** 2
     return height + rng.normal(0, 0.5, age.shape), weight * np.exp(rng.normal(0, 0.015, age.shape))
 

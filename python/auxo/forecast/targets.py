@@ -161,7 +161,8 @@ def match(
             [np.empty((len(own), 0)), *(c.encode(c.read(table, own.index)) for c in covariates)]
         )
         # An id that comes with other covariates is another case, with the same history.
-        child = own.groupby([own["id"].array, *columns.T], sort=False).ngroup().to_numpy()
+        traits = pd.DataFrame(columns).assign(id=own["id"].array)
+        child = traits.groupby(list(traits), sort=False).ngroup().to_numpy()
         order, first = np.argsort(child, kind="stable"), np.unique(child, return_index=True)[1]
         ids = pd.DataFrame({"id": own["id"].array[first], "child": np.arange(len(first))})
         rows = ids.merge(_history_of(part, history), on="id").sort_values(["child", "years"], kind="stable")
