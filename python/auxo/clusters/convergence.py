@@ -9,7 +9,7 @@ import pandas as pd
 from auxo.clusters.chain import QUANTITIES, Record, Snapshot
 from auxo.diagnostics import convergence_problems, smallest_ess, summarise
 
-MIN_AGREEMENT = 0.95
+MIN_AGREEMENT, CLOSE_AGREEMENT = 0.95, 0.99
 # Where nearly all pairs have one probability, a correlation measures only noise; this distance decides.
 NEGLIGIBLE_DISTANCE = 0.02
 # Rival partitions can make these far slower than the rest. A long run may end when they are roughly known.
@@ -70,6 +70,10 @@ class Run:
     def is_precise(self) -> bool:
         """Whether every quantity meets the bar of the other models, and the chains agree."""
         return not convergence_problems(self.summary) and bool(self.agreement["agrees"].all())
+
+    def agrees_closely(self) -> bool:
+        close = self.agreement["correlation"] >= CLOSE_AGREEMENT
+        return bool((close | (self.agreement["distance"] <= NEGLIGIBLE_DISTANCE)).all())
 
     def is_sound(self) -> bool:
         return not self.quantity_problems() and not self.problems()

@@ -80,7 +80,7 @@ def cluster(
         described = [per_child(source, key, name, visits.ids) for name in describe]
 
     def prepare(rows: Visits) -> Study:
-        own, count = values[rows.id.index], choose_knots(rows, knots, fixed_knots)
+        own, count = values[rows.id.index], choose_knots(rows, knots)
         scale = Scale.learn(rows.age.to_numpy(), own.to_numpy(), count, measured.z_score)
         check_variation(rows, own, scale, outcome)
         return Study(rows, own, measured, scale, count, fixed_knots)

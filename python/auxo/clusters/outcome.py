@@ -89,7 +89,7 @@ class Scale:
         return (self.trend + self.unit * standard) / self.span
 
 
-def choose_knots(visits: Visits, asked: int | None, fixed: bool) -> int:
+def choose_knots(visits: Visits, asked: int | None) -> int:
     """The number of knots: as asked, or up to three where a typical child's visits support them."""
     ages = visits.age.groupby(visits.person).nunique()
     repeated = ages[ages > 1]
@@ -105,9 +105,8 @@ def choose_knots(visits: Visits, asked: int | None, fixed: bool) -> int:
     found, needed = visits.age.nunique(), knots + 3
     if found < needed:
         advice = f" Use --knots {found - 3}." if found >= 3 else ""
-        kind = "fixed knots" if fixed else "knots"
         raise InputError(
-            f"{visits.source} has {found} distinct ages, and {knots} {kind} need {needed}.{advice}"
+            f"{visits.source} has {found} distinct ages, and --knots {knots} needs {needed}.{advice}"
         )
     return knots
 

@@ -72,6 +72,7 @@ def trajectories(examples: pd.DataFrame, curves: pd.DataFrame, clusters: pd.Data
                 p9.aes(y="mean", colour="name"), with_names(curves, clusters), size=1.3, show_legend=False
             )
             + p9.facet_wrap("name", ncol=columns)
+            + p9.theme(panel_spacing_x=0.025)
             + colour_scales(len(clusters))
             + axes.labels()
         )
@@ -101,6 +102,7 @@ def children(people: dict[str, pd.DataFrame], axes: Axes) -> Figure:
             + p9.geom_line(colour=PALETTE[0])
             + p9.geom_point(p9.aes(y="outcome"), rows("examples"), size=0.8)
             + p9.facet_wrap("panel", ncol=3)
+            + p9.theme(panel_spacing_x=0.025)
             + axes.labels()
         )
         if len(people["knots"]):

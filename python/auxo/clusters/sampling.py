@@ -65,12 +65,9 @@ class Sampler:
         self.snapshot_every = 2 if children <= 2000 else 8 if children <= 50_000 else 16
 
     def run(self) -> Run:
-        """Aim for the full bar of convergence; after a tenth of the budget, settle for the rough one."""
         reported = time.monotonic()
         for run in self.rounds():
-            if run.is_precise() or (
-                run.sweeps >= max(self.setting.most_sweeps / 10, PLAIN_SWEEPS) and run.is_sound()
-            ):
+            if self._is_enough(run):
                 break
             if time.monotonic() - reported > SECONDS_BETWEEN_REPORTS:
                 reported = time.monotonic()
@@ -78,6 +75,14 @@ class Sampler:
                     "  %s sweeps a chain, smallest ESS %.0f", f"{run.sweeps:,}", smallest_ess(run.summary)
                 )
         return run
+
+    def _is_enough(self, run: Run) -> bool:
+        """The rough bar will do only after a run long enough to have met rival partitions."""
+        if run.is_precise():
+            return True
+        if run.sweeps < PLAIN_SWEEPS / 2 or not run.is_sound():
+            return False
+        return run.agrees_closely() or run.sweeps >= self.setting.most_sweeps / 10
 
     def rounds(self) -> Iterator[Run]:
         """The draws so far, after each round, until the budget is spent."""
