@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from auxo.cmdstan.processes import cores
 from auxo.display import printable
 
 if TYPE_CHECKING:
@@ -135,16 +136,12 @@ def interval_plot(summary: pd.DataFrame, across: str, label: str, most: int = 8)
     return Figure(build, f"Posterior means and 95% intervals by {label}.", size=(7.0, min(height, 24)))
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def drawing(figures: Mapping[Path, Figure], formats: Sequence[str]) -> Iterator[None]:
     """Write each figure as PATH.png and in the other `formats`, on spare cores while the block runs."""
     jobs = list(figures.items())
     may_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-    spare = min(usable_cores(), MOST_PROCESSES, len(jobs)) - 1 if may_fork else 0
+    spare = min(cores(), MOST_PROCESSES, len(jobs)) - 1 if may_fork else 0
     helpers, finished = [], [False] * len(jobs)
     try:
         if spare > 0:

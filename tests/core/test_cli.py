@@ -35,6 +35,7 @@ def test_help_imports_no_numerical_library():
     [
         *["diverge", "compare", "score", "cluster", "classify", "inspect", "export", "setup"],
         *(f"forecast {step}" for step in ["fit", "predict", "check"]),
+        *(f"study {name}" for name in ["power", "calibration", "sample-size-bias"]),
         *(f"simulate {design}" for design in ["cohort", "register", "clusters"]),
     ],
 )

@@ -76,6 +76,13 @@ def test_ids_are_unchanged_and_rows_line_up_with_the_file(fits):
         assert list(rows["id"]) == list(table["id"][rows["row"]])
 
 
+def test_nothing_is_kept_for_every_row_in_every_draw(fits):
+    fit = auxo.load(fits[1] / "untidy")
+    rows, draws = fit.info["rows"]["used"], next(iter(fit.draws.values())).size
+    kept = [*fit.draws.values(), *fit.people_arrays.values(), *fit.tables.values(), *fit.people.values()]
+    assert max(values.size for values in kept) < rows * draws / 2
+
+
 def test_no_one_is_named_outside_people(fits):
     folder = fits[1] / "untidy"
     shared = [path for path in folder.rglob("*") if path.is_file() and folder / "people" not in path.parents]

@@ -24,6 +24,7 @@ diverge cohort.csv --outcome bmi --group group --model I --figures none --out ot
 compare fit other
 score fit cohort.csv --out scores.csv
 export fit --out one
+study power --sizes 50/50 --replicates 2 --model II --figures none --out power
 simulate register --children 300 --out register.csv --target target.csv
 forecast fit register.csv --figures none --out forecast
 forecast predict forecast target.csv --out predictions.csv
