@@ -187,12 +187,14 @@ class Model:
         significant_digits: int = 17,
     ) -> list[Path]:
         outputs, commands, inputs = [], [], []
-        for method, changes in runs:
+        # One draw per call, so that later seeds do not depend on how the cores shared this work.
+        first_seed = int(self._seeds.integers(2**30))
+        for seed, (method, changes) in enumerate(runs, start=first_seed):
             data, output = self._path(".json"), self._path(".csv")
             data.write_text(self.data_json(changes))
             writing = [f"file={output}", "refresh=0", f"sig_figs={significant_digits}"]
             arguments = [*method, *([] if "output" in method else ["output"]), *writing]
-            arguments += ["data", f"file={data}", "random", f"seed={self._seeds.integers(2**31)}"]
+            arguments += ["data", f"file={data}", "random", f"seed={seed}"]
             commands.append(Command([self.program.executable, *arguments], output.with_suffix(".log")))
             outputs.append(output)
             inputs.append(data)

@@ -57,7 +57,8 @@ def cross_validate(
         "p_loo": output["log_predictive"] - elpd,
         "pareto_k": tail,
     }
-    return CrossValidation(pd.DataFrame(people), moved[matters].reset_index(drop=True))
+    influential = moved[matters].sort_values("shift", key=np.abs, ascending=False, ignore_index=True)
+    return CrossValidation(pd.DataFrame(people), influential)
 
 
 def deviance_criterion(mean_deviance: float, deviance_at_mean: float) -> tuple[float, float]:
