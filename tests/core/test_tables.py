@@ -203,3 +203,10 @@ def test_any_labels_are_written_as_text_and_read_back_exactly(tmp_path, seed):
     with (tmp_path / "t.csv").open(newline="", encoding="utf-8") as file:
         for label, *_ in csv.reader(file):
             assert not label.startswith(tuple("=+-@\t")) or label[1:].replace(",", "").isdigit()
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+def test_a_table_that_was_joined_to_an_empty_one_is_written_exactly(tmp_path, rows):
+    frame = pd.DataFrame({"row": [1, 2], "id": ["a", "b"]})
+    write_csv(pd.concat([frame[:0], frame[:rows]]), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == "row,id\n" + ("1,a\n2,b\n" if rows else "")

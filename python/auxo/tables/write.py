@@ -48,7 +48,10 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     try:
         with partial.open("wb") as stream:
             stream.write(header.getvalue().encode())
-            pyarrow.csv.write_csv(pa.table(columns, names=list(map(str, frame.columns))), stream, options)
+            # Given an empty first batch, as after a concatenation, pyarrow writes uninitialised memory.
+            for batch in pa.table(columns, names=list(map(str, frame.columns))).to_batches():
+                if batch.num_rows:
+                    pyarrow.csv.write_csv(batch, stream, options)
         if not is_stream:
             partial.replace(path)
     finally:
