@@ -12,12 +12,12 @@ import pytest
 import auxo
 from auxo import executors
 from auxo.studies.journal import JOURNAL
-from study.trials import wait_until
+from study.trials import CLEAR, wait_until
 from support import run_auxo
 
 distributed = pytest.importorskip("distributed")
 
-STUDY = {"only": "ranks", "programs": "type2", "replicates": 6}
+STUDY = {"sizes": "20/20,30/30", "ages": range(6, 49, 3), "set": CLEAR, "model": "II", "replicates": 3}
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
@@ -47,12 +47,12 @@ def cluster(tmp_path):
 def test_a_cluster_that_loses_a_worker_gives_the_local_tables(cluster, tmp_path):
     address, workers = cluster
     local, remote = tmp_path / "local", tmp_path / "remote"
-    auxo.study.calibration(**STUDY, workers=1, out=local, save=False).save(local, figures=[])
+    auxo.study.power(**STUDY, workers=1, out=local, save=False).save(local, figures=[])
 
     with distributed.Client(address, set_as_default=False) as client, ThreadPoolExecutor(1) as background:
         client.wait_for_workers(2, timeout=120)
         pids = client.run(os.getpid)
-        study = background.submit(auxo.study.calibration, **STUDY, scheduler=address, out=remote, save=False)
+        study = background.submit(auxo.study.power, **STUDY, scheduler=address, out=remote, save=False)
         wait_until(
             lambda: study.done() or ((remote / JOURNAL).exists() and (remote / JOURNAL).stat().st_size)
         )
@@ -63,7 +63,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_tables(cluster, tmp_path)
         assert list(client.run(os.getenv, "AUXO_CORES").values()) == ["1"]
 
     assert len(auxo.load(remote).tables["replicates"]) == 6 * 13
-    for name in ("replicates", "ranks", "calibration", "failures"):
+    for name in ("power", "replicates", "failures"):
         assert (remote / f"{name}.csv").read_bytes() == (local / f"{name}.csv").read_bytes()
 
 

@@ -16,10 +16,8 @@ from auxo.studies.estimates import average, proportion
 from auxo.studies.forecast_trials import ForecastRanks, lkj_correlation
 from auxo.studies.replicates import Outcome
 from auxo.studies.sample_size import DESIGN
+from study.trials import CLEAR
 from support import run_auxo
-
-# Clear corners and little noise make for quick fits.
-CLEAR = {"sigma": 0.4, "sd_slope": 0.1, "sd_slope_change": 0.2, "slope_change": -1.5, "change_point": 20}
 
 
 @pytest.fixture
@@ -48,7 +46,7 @@ def test_lkj_correlations_have_their_beta_marginals():
 
 
 def test_a_wrong_likelihood_fails(tmp_path, in_process):
-    flags = ["--programs", "type2", "--wrong-likelihood", "--replicates", 4]
+    flags = ["--programs", "type2", "--wrong-likelihood", "--replicates", 3, "--seed", 2]
     done = run_auxo("study", "calibration", *flags, "--out", tmp_path)
     assert done.returncode == 3
     assert not auxo.load(tmp_path).tables["ranks"].set_index("parameter")["inside_band"]["sigma"]

@@ -1,4 +1,4 @@
-"""Trials that need no Stan. Workers import them from here."""
+"""What these tests share. Workers import the trials, which need no Stan, from here."""
 
 import os
 import signal
@@ -9,6 +9,8 @@ from pathlib import Path
 from auxo.studies.replicates import NoAnswer, Outcome
 
 COLUMNS = ["value"]
+# Clear corners and little noise make for quick fits.
+CLEAR = {"sigma": 0.4, "sd_slope": 0.1, "sd_slope_change": 0.2, "slope_change": -1.5, "change_point": 20}
 
 
 @dataclass(frozen=True)

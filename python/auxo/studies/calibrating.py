@@ -169,7 +169,7 @@ class Calibration(Study):
         ranks = (
             "For simulation-based calibration (Talts et al. 2018), parameters were drawn from priors fixed "
             "in advance, and data simulated from them were fitted under the same priors. Each true value, "
-            f"and its log likelihood (Modrák et al. 2025), was ranked among {DRAWS} thinned posterior "
+            f"and its log likelihood (Modrák et al. 2023), was ranked among {DRAWS} thinned posterior "
             "draws. Ranks were judged by simultaneous bands for their distribution function (Säilynoja et "
             "al. 2022), at the 5% level with Bonferroni's correction for all quantities in the study."
         )

@@ -1,4 +1,4 @@
-"""Averages over replicates, with their Monte Carlo errors (Morris, White and Crowther 2019)."""
+"""Averages over replicates, with their Monte Carlo errors."""
 
 from typing import NamedTuple
 

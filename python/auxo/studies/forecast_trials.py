@@ -22,17 +22,17 @@ from auxo.tables import read_table
 from auxo.visits import Selection
 
 BANDED, CONTINUOUS = "forecast_banded", "forecast_continuous"
-CHILDREN = {BANDED: 80, CONTINUOUS: 40}
+CHILDREN = {BANDED: 200, CONTINUOUS: 40}
 YEARS_OF_AGE = {BANDED: np.arange(2, 10), CONTINUOUS: np.arange(6, 10)}
 ATTENDANCE, UNWEIGHED = 0.9, 0.05
 BANDS = ((2, 5), (6, 9))
 BANDED_PRIORS = BandedPriors(
     mean_centre=((4.47, 2.55, 0.075, 0.14), (4.76, 3.07, 0.05, 0.11)),
     mean_sd=(0.05, 0.1, 0.01, 0.02),
-    spread_scale=(0.04, 0.12, 0.01, 0.03),
+    spread_scale=(0.04, 0.12, 0.02, 0.05),
     correlation_shape=4,
     noise_shape=10,
-    noise_scale=(10 * 0.006**2, 10 * 0.02**2),
+    noise_scale=(10 * 0.002**2, 10 * 0.006**2),
 )
 BEND_WIDTH = 0.2  # of the skew in log weight
 

@@ -31,7 +31,7 @@ def rank_rows(truth: Mapping[str, np.ndarray], draws: Mapping[str, np.ndarray]) 
 def log_likelihood_row(model: Model, truth: Point, draws: Draws, switches: Data) -> list[Row]:
     """This rank fails for a posterior that ignores some of the data, as no parameter's does.
 
-    See Modrák et al. (2025).
+    See Modrák et al. (2023).
     """
     totals = model.generate(concatenate([stack([truth]), draws]), switches)["log_lik"].sum(axis=1)
     return rank_rows({"log_likelihood": totals[0]}, {"log_likelihood": totals[1:]})
