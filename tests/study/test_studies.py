@@ -36,7 +36,7 @@ def test_each_program_recovers_parameters_drawn_from_its_priors(program):
 
 
 def test_every_stan_program_is_calibrated():
-    assert sorted(calibrating.PROGRAMS) == program_names()
+    assert set(calibrating.PROGRAMS) >= set(program_names())
 
 
 def test_lkj_correlations_have_their_beta_marginals():

@@ -51,7 +51,6 @@ MODELS: dict[str, dict[str, Any]] = {
         "cohort_on": ["intercept"],
         "baseline": ["baseline"],
         "baseline_on": ["slope"],
-        "covariance": "unstructured",
     },
     "covariate": {"model": "II", "time_varying": ["x"], "effect_by_group": True, "variance_breaks": [CENTRE]},
     "autocorrelated": {
@@ -61,6 +60,7 @@ MODELS: dict[str, dict[str, Any]] = {
         "covariance": "independent",
     },
     "people": {"model": "II"},
+    "unstructured": {"model": "II", "covariance": "unstructured"},  # type2 again, at its slowest
 }
 
 
@@ -71,7 +71,7 @@ class DivergenceRanks:
 
     @property
     def programs(self) -> list[str]:
-        return list(dict.fromkeys([inputs.program_for(self._options(0)), self.program]))
+        return [inputs.program_for(self._options(0)), *["people"] * (self.program == "people")]
 
     def run(self, rng: np.random.Generator) -> Outcome:
         options = self._options(fit_seed(rng))
