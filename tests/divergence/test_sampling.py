@@ -9,6 +9,7 @@ from auxo.sampling.independence import sample_independently
 from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget
 from auxo.sampling.proposal import Proposal
+from auxo.sampling.shear import Shear
 
 
 class Density:
@@ -56,8 +57,9 @@ def test_a_rival_mode_gets_its_true_share_whatever_laplace_says():
 
 def test_a_proposals_density_is_that_of_its_draws():
     factors = np.array([[[1, 0], [0.6, 0.5]], [[2, 0], [-0.3, 1]]])
+    shear = Shear([1], np.ones(1), np.ones(1), np.array([[0.3, 0]]))
     proposal = Proposal(
-        np.array([0.3, 0.7]), np.array([[0, 0.4], [2, 1.5]]), factors, np.array([False, True])
+        np.array([0.3, 0.7]), np.array([[0, 0.4], [2, 1.5]]), factors, np.array([False, True]), shear
     )
     draws = proposal.sample(200_000, np.random.default_rng(1))
     known = stats.norm.logpdf(draws[:, 0], 1) + stats.halfnorm.logpdf(draws[:, 1])

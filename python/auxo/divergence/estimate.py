@@ -28,7 +28,7 @@ from auxo.sampling.posterior import Budget, Posterior
 from auxo.sampling.sample import sample
 
 # The check before sampling spares a wasted run, and sees places that a poor rule would keep chains from.
-FIRST_CHECK_DRAWS, CHECK_DRAWS = 10, 24
+FIRST_CHECK_DRAWS, CHECK_DRAWS = 8, 24
 MOST_REFITS = 3
 # A corner must raise the log likelihood by this much more than it adds parameters. On straight lines
 # it rarely does, and there its location and size have no meaning.
@@ -111,10 +111,19 @@ def _corner_parameters(problem: Problem) -> int:
 def _sample_with_sound_rule(
     problem: Problem, model: Model, modes: list[Mode], budget: Budget, rng: np.random.Generator
 ) -> tuple[Posterior, Verdict]:
-    def draw(rule: Rule) -> Posterior:
+    def draw(rule: Rule, earlier: Posterior | None = None) -> Posterior:
         model.update(rule.data)
         with stage("Sampling"):
-            return sample(model, modes, problem.named, budget, rng, positive=POSITIVE, changes=WITH_TOTAL)
+            return sample(
+                model,
+                modes,
+                problem.named,
+                budget,
+                rng,
+                positive=POSITIVE,
+                changes=WITH_TOTAL,
+                earlier=earlier,
+            )
 
     if not problem.has_corner:  # no visit feels the change point, so one node is exact
         return draw(Rule(0, 1)), Verdict(Rule(0, 1), 0.0, True)
@@ -125,8 +134,8 @@ def _sample_with_sound_rule(
             rule = Rule(GAUSS_RULES[2][0], GRID_SIZES[0], points)
         elif not (check := Check(model, people, rough, FIRST_CHECK_DRAWS)).judge(rule, WITH_MARGIN).passed:
             rule = check.refine(rule, points).rule
+    posterior = draw(rule)
     for refits in range(MOST_REFITS + 1):
-        posterior = draw(rule)
         with stage("Checking the quadrature"):
             check = Check(model, people, parameters_of(posterior.pooled, problem.layout), CHECK_DRAWS)
             verdict = check.judge(rule)
@@ -135,7 +144,7 @@ def _sample_with_sound_rule(
             if refits == MOST_REFITS or budget.is_spent or not (better := check.refine(rule, points)).passed:
                 break
         log.info(f"  {rule}: error {verdict.error:.2f}; fitting again with {better.rule}")
-        rule = better.rule
+        rule, posterior = better.rule, draw(better.rule, posterior)
     problem_text = (
         f"The integral over change points is inexact (error {verdict.error:.2f}, limit {TOLERANCE}). "
         "Look for extreme values with `auxo inspect`, or narrow the ages with --min-age and --max-age."

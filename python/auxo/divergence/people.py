@@ -12,7 +12,7 @@ from auxo.divergence.options import EFFECTS
 from auxo.divergence.quadrature import Rule
 
 PEOPLE_PER_RUN = 3000
-LOO_DRAWS = 600
+LOO_DRAWS = 500
 # A person's effects vary far more than the parameters do, so few draws of the parameters serve.
 EFFECT_DRAWS, REPEATS = 40, 10
 # Instabilities sum to about the number of parameters, so beyond these few they are too small to smooth.

@@ -14,7 +14,8 @@ WITH_MARGIN = 0.08  # for choosing a rule, which other draws will then judge
 # A constant error moves no estimate but moves the fit criteria; this is a hundredth of their usual SE.
 OFFSET_PER_ROOT_PERSON = 0.02
 GRID_SIZES = (64, 128, 256, 512, 1024)
-GAUSS_RULES = ((4, 1), (6, 4), (8, 6), (12, 8), (16, 8))  # nodes and pilots
+GAUSS_RULES = ((5, 1), (7, 4), (10, 6), (15, 8), (24, 12), (36, 16))  # nodes and pilots
+GRID_POINT_COST = 2  # in Gauss nodes, whose sums are worked out only once
 WITH_TOTAL = {"log_lik_size": 1}
 
 
@@ -29,6 +30,9 @@ class Rule:
     @property
     def data(self) -> Data:
         return {"nodes": self.nodes, "grid_size": self.grid_size, "P": len(self.pilots), "pilot": self.pilots}
+
+    def cost(self) -> int:
+        return self.nodes or GRID_POINT_COST * self.grid_size
 
     def __str__(self) -> str:
         return f"{self.nodes} Gauss nodes per person" if self.nodes else f"a grid of {self.grid_size} points"
@@ -76,17 +80,16 @@ class Check:
             # More nodes cannot mend a grid that is itself too coarse.
             if not self.judge(Rule(0, size), WITH_MARGIN).passed:
                 continue
-            for nodes, pilots in GAUSS_RULES:
-                if is_new or 0 < failed.nodes < nodes:
-                    spread = (
-                        flatten(take(self._all, self._spaced(pilots + 1)))[:pilots]
-                        if pilots > 1
-                        else modes[:0]
-                    )
-                    yield Rule(nodes, size, np.concatenate([modes, spread]))
-            for points in (size // 4, 3 * size // 8, size // 2, size):
-                if failed.nodes or points > failed.grid_size:
-                    yield Rule(0, points)
+            rules = [Rule(0, points) for points in (size // 4, 3 * size // 8, size // 2, size)]
+            rules += [Rule(nodes, size, self._pilots(count, modes)) for nodes, count in GAUSS_RULES]
+            yield from (
+                rule for rule in sorted(rules, key=Rule.cost) if is_new or rule.cost() > failed.cost()
+            )
+
+    def _pilots(self, count: int, modes: np.ndarray) -> np.ndarray:
+        if count == 1:
+            return modes
+        return np.concatenate([modes, flatten(take(self._all, self._spaced(count + 1)[:count]))])
 
     def _spaced(self, count: int) -> np.ndarray:
         return self._order[((np.arange(count) + 0.25) / (count - 0.5) * (len(self._order) - 1)).astype(int)]

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auxo.cmdstan.run import Data, Draws, Model, concatenate, flatten, stack, take, unflatten
-from auxo.diagnostics import convergence_problems, pareto_k, summarise
+from auxo.cmdstan.run import Data, Draws, Model, concatenate, flatten, parameters_of, stack, take, unflatten
+from auxo.diagnostics import convergence_problems, pareto_k, smallest_ess, summarise
 from auxo.progress import log
 from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget, Monitor, Posterior
@@ -19,7 +19,16 @@ from auxo.sampling.proposal import Proposal
 
 CHAINS, MOST_DRAWS_PER_CHAIN = 2, 1000
 # Proposals in each round of adaptation, and the efficiency of their weights at which it can stop.
-ROUNDS = ((700, 0.4), (1000, 0.3), (1500, 0.2), (2500, 0.15), (4000, 0.1), (6000, 0.05))
+ROUNDS = (
+    (700, 0.33),
+    (1000, 0.33),
+    (1500, 0.25),
+    (2500, 0.17),
+    (4000, 0.1),
+    (6000, 0.06),
+    (9000, 0.04),
+    (12_000, 0.03),
+)
 ATTEMPTS, PROPOSALS_PER_ESS = 3, 3.5
 MAX_PARETO_K = 0.7
 MAX_PROPOSALS = 80_000
@@ -45,8 +54,12 @@ def sample_independently(
     *,
     positive: Collection[str],
     changes: Data | None = None,
+    earlier: Posterior | None = None,
 ) -> Posterior:
-    """Every mode must be a peak. `changes` are the data that switch the program's `log_density` on."""
+    """Every mode must be a peak. `changes` are the data that switch the program's `log_density` on.
+
+    An `earlier` posterior of nearly the same density gives the first proposal in place of the modes.
+    """
     like = modes[0].point
     is_positive = flatten(stack([{name: np.full(np.shape(like[name]), name in positive) for name in like}]))[
         0
@@ -60,9 +73,14 @@ def sample_independently(
         log_weights = log_density - proposal.log_density(values)
         return _Batch(proposal, count, values, log_density, log_weights, parameters | outputs)
 
+    proposal = Proposal.at_modes(modes, is_positive, rng)
+    if earlier is not None:
+        draws = flatten(parameters_of(earlier.pooled, like))
+        components = _components(smallest_ess(earlier.summary), is_positive.size)
+        proposal = proposal.refitted(draws, np.ones(len(draws)), components, rng)
     explored: list[_Batch] = []
     for count, wanted in ROUNDS:
-        proposal = _adapted(explored, rng) if explored else Proposal.at_modes(modes, is_positive)
+        proposal = _adapted(explored, rng) if explored else proposal
         batches = [evaluate(proposal, int(count * max(1, is_positive.size / 16)))]
         for attempt in range(ATTEMPTS):
             log_weights = np.concatenate([batch.log_weights for batch in batches])
@@ -90,6 +108,10 @@ def _effective_size(log_weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
+def _components(effective_draws: float, parameters: int) -> int:
+    return int(np.clip(effective_draws // (5 * parameters), 1, MAX_COMPONENTS))
+
+
 def _adapted(batches: Sequence[_Batch], rng: np.random.Generator) -> Proposal:
     """A better proposal from all draws so far, weighted as one mixture (Cornuet et al. 2012)."""
     values = np.concatenate([batch.values for batch in batches])
@@ -101,7 +123,7 @@ def _adapted(batches: Sequence[_Batch], rng: np.random.Generator) -> Proposal:
         if _effective_size(log_weights) >= min(8 * size, len(values) / 4):
             break
         log_weights *= 0.85
-    components = int(np.clip(_effective_size(log_weights) // (5 * size), 1, MAX_COMPONENTS))
+    components = _components(_effective_size(log_weights), size)
     weights = np.exp(log_weights - log_weights.max())
     matter = weights > 1e-3 * weights.mean()
     return batches[-1].proposal.refitted(values[matter], weights[matter], components, rng)

@@ -14,9 +14,11 @@ import numpy as np
 
 from auxo.cmdstan.run import flatten, stack
 from auxo.sampling.modes import Mode, mass_shares
+from auxo.sampling.shear import Shear, along_arcs
 
 EM_STEPS = 15
 MOST_FOLDS = 3
+ARC_COMPONENTS = 2
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,10 @@ class Proposal:
     locations: np.ndarray
     factors: np.ndarray  # lower Cholesky factors
     positive: np.ndarray  # which parameters are bounded by zero
+    shear: Shear  # the components describe the straightened draws
 
     @classmethod
-    def at_modes(cls, modes: Sequence[Mode], positive: np.ndarray) -> Self:
+    def at_modes(cls, modes: Sequence[Mode], positive: np.ndarray, rng: np.random.Generator) -> Self:
         """Laplace's approximations, carried from the log scale of positive parameters by the delta method."""
         locations, factors = flatten(stack([mode.point for mode in modes])), []
         for mode, location in zip(modes, locations, strict=True):
@@ -36,7 +39,12 @@ class Proposal:
             draws[:, positive] = location[positive] * np.log(draws[:, positive])
             factors.append(np.linalg.cholesky(np.cov(draws.T)))
         shares = np.maximum(mass_shares(modes), 0.1)  # Laplace's masses are rough
-        return cls(shares / shares.sum(), locations, np.array(factors), positive)
+        proposal = cls(
+            shares / shares.sum(), locations, np.array(factors), positive, Shear.none(len(positive))
+        )
+        if len(modes) > 1 or (draws := along_arcs(locations[0], factors[0], positive, rng)) is None:
+            return proposal
+        return proposal.refitted(draws, np.ones(len(draws)), ARC_COMPONENTS, rng)
 
     def refitted(
         self, draws: np.ndarray, weights: np.ndarray, components: int, rng: np.random.Generator
@@ -44,10 +52,12 @@ class Proposal:
         """A mixture for these weighted draws, by expectation-maximisation."""
         weights = weights / weights.sum()
         size, effective = draws.shape[1], 1 / (weights @ weights)
+        shear = Shear.fitted(draws, weights)
+        draws = draws - shear.bend(draws)
         overall = np.cov(draws.T, aweights=weights)
         seeds = draws[rng.choice(len(draws), components, replace=False, p=weights)]
         factors = np.tile(np.linalg.cholesky(overall), (components, 1, 1))
-        mixture = type(self)(np.full(components, 1 / components), seeds, factors, self.positive)
+        mixture = type(self)(np.full(components, 1 / components), seeds, factors, self.positive, shear)
         for _ in range(EM_STEPS if components > 1 else 1):
             log_parts = mixture._log_parts(draws)
             owned = weights * np.exp(log_parts - np.logaddexp.reduce(log_parts)) + 1e-300
@@ -58,7 +68,7 @@ class Proposal:
                 # A component with few effective draws leans on the overall covariance.
                 scatter = effective * (own * centred.T) @ centred + size * overall
                 factors[index] = np.linalg.cholesky(scatter / (effective * share + size))
-            mixture = type(self)(shares / shares.sum(), locations, factors, self.positive)
+            mixture = type(self)(shares / shares.sum(), locations, factors, self.positive, shear)
         return mixture
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -69,10 +79,11 @@ class Proposal:
         for index, factor in enumerate(self.factors):
             draws[part == index] += scores[part == index] @ factor.T
         draws[:, self._folded] = np.abs(draws[:, self._folded])
+        draws += self.shear.bend(draws)
         return draws[(draws[:, self.positive] > 0).all(axis=1)]
 
     def log_density(self, draws: np.ndarray) -> np.ndarray:
-        images = []
+        draws, images = draws - self.shear.bend(draws), []
         for signs in itertools.product((1, -1), repeat=len(self._folded)):
             image = draws.copy()
             image[:, self._folded] *= signs
@@ -90,7 +101,8 @@ class Proposal:
     def _folded(self) -> np.ndarray:
         """The positive parameters that come closest to zero."""
         clearance = (self.locations / np.linalg.norm(self.factors, axis=2)).min(axis=0)
-        near = np.flatnonzero(self.positive & (clearance < 2.5))
+        unbent = ~self.shear.coefficients.any(axis=0)
+        near = np.flatnonzero(self.positive & unbent & (clearance < 2.5))
         return near[np.argsort(clearance[near])][:MOST_FOLDS]
 
     def _log_parts(self, draws: np.ndarray) -> np.ndarray:

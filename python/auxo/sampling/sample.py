@@ -13,7 +13,6 @@ from auxo.sampling.modes import Mode, mass_shares
 from auxo.sampling.nuts import OutOfTime, sample_nuts
 from auxo.sampling.posterior import Budget, Monitor, Posterior
 
-
 # NUTS cannot weigh modes that it cannot pass between, so a rival above this share fails its R-hat.
 NUTS_SHARE = 0.02
 
@@ -27,13 +26,14 @@ def sample(
     *,
     positive: Collection[str],
     changes: Data | None = None,
+    earlier: Posterior | None = None,
 ) -> Posterior:
     """`positive` names the parameters with a lower bound of zero; `changes` switch `log_density` on."""
     first = None
     if all(mode.draws is not None for mode in modes):
         with contextlib.suppress(np.linalg.LinAlgError):
             first = sample_independently(
-                model, modes, monitor, budget, rng, positive=positive, changes=changes
+                model, modes, monitor, budget, rng, positive=positive, changes=changes, earlier=earlier
             )
     if first is not None and not first.problems:
         return first
