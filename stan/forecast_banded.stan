@@ -16,11 +16,13 @@ functions {
 data {
   // Visits and targets are listed child by child.
   int<lower=1> N_children;
+  int<lower=0> N_visits;
+  int<lower=0> N_targets;
   array[N_children] int<lower=0> n_visits;
   array[N_children] int<lower=0> n_targets;
-  vector<lower=0>[sum(n_visits)] age; // years
-  matrix<lower=0>[sum(n_visits), 2] measured; // height in cm and weight in kg; 0 where missing
-  vector<lower=0>[sum(n_targets)] target_age; // years
+  vector<lower=0>[N_visits] age; // years
+  matrix<lower=0>[N_visits, 2] measured; // height in cm and weight in kg; 0 where missing
+  vector<lower=0>[N_targets] target_age; // years
   
   int<lower=1> B;
   ordered[B] band_start; // years; a band lasts until the next one starts
@@ -41,14 +43,16 @@ data {
   int<lower=0, upper=1> plug_in; // forecasts have no noise, and are means if there is a history
 }
 transformed data {
-  int N = sum(n_visits);
-  int N_targets = sum(n_targets);
+  if (sum(n_visits) != N_visits || sum(n_targets) != N_targets) {
+    reject("n_visits and n_targets must add up to N_visits and N_targets.");
+  }
+  
   array[N_children + 1] int visit_start = run_starts(n_visits);
   array[N_children + 1] int target_start = run_starts(n_targets);
-  matrix[N, 2] logs = log_or_zero(measured);
-  array[N] int band;
-  for (n in 1 : N) {
-    band[n] = band_of(age[n], band_start);
+  matrix[N_visits, 2] logs = log_or_zero(measured);
+  array[N_visits] int band;
+  for (n in 1 : N_visits) {
+    band[n] = measured[n, 1] + measured[n, 2] > 0 ? band_of(age[n], band_start) : 0;
   }
   array[N_targets] int target_band;
   for (t in 1 : N_targets) {
@@ -56,7 +60,7 @@ transformed data {
   }
   
   // A series is one child in one band. Series and pools are listed band by band.
-  int room = use_likelihood * min(B * N_children, N %/% 2);
+  int room = use_likelihood * min(B * N_children, N_visits %/% 2);
   matrix[room, 28] series;
   array[room] int series_child;
   array[room] int series_pool;
@@ -131,8 +135,10 @@ generated quantities {
   matrix[save_forecast * N_targets, 2] forecast; // cm and kg, drawn jointly within a child's band
   {
     array[B] matrix[4, 4] between;
+    array[B] matrix[4, 4] precision;
     for (b in 1 : B) {
       between[b] = quad_form_diag(correlation[b], spread[b]);
+      precision[b] = inverse(between[b]);
     }
     
     if (save_log_lik || check_pooling) {
@@ -151,31 +157,37 @@ generated quantities {
     }
     
     for (c in 1 : (save_distribution || save_forecast) * N_children) {
+      if (n_targets[c] == 0) {
+        continue;
+      }
+      int first = visit_start[c];
+      int last = visit_start[c + 1] - 1;
+      array[n_targets[c]] int wanted = target_band[target_start[c] : target_start[c + 1] - 1];
+      // Nothing before the last band with visits bears on a target.
+      int first_band = 1;
+      for (n in first : last) {
+        if (band[n] > first_band && band[n] <= min(wanted)) {
+          first_band = band[n];
+        }
+      }
       vector[4] effects;
       matrix[4, 4] covariance;
       int has_history = 0;
-      int last_band = n_targets[c] == 0 ? 0
-                      : max(target_band[target_start[c] : target_start[c + 1] - 1]);
-      for (b in 1 : last_band) {
+      for (b in first_band : max(wanted)) {
         int in_band = 0;
-        for (n in visit_start[c] : visit_start[c + 1] - 1) {
-          in_band += band[n] == b && measured[n, 1] + measured[n, 2] > 0;
+        for (n in first : last) {
+          in_band += band[n] == b;
         }
-        if (has_history && !in_band) {
+        if (in_band) {
+          (effects, covariance) = given_visits(mean_effects[b], precision[b], noise[b], first,
+                                               last, b, band, band_start[b], age, measured, logs);
+          has_history = 1;
+        } else if (has_history) {
           (effects, covariance) = hand_over(effects, covariance, band_start[b] - band_start[b - 1],
                                             mean_effects[b], between[b]);
         } else {
           effects = mean_effects[b];
           covariance = between[b];
-          has_history = in_band > 0;
-        }
-        for (n in visit_start[c] : visit_start[c + 1] - 1) {
-          for (k in 1 : 2) {
-            if (band[n] == b && measured[n, k] > 0) {
-              (effects, covariance) = observe(effects, covariance, k, 
-                                              age[n] - band_start[b], logs[n, k], noise[b, k]);
-            }
-          }
         }
         
         vector[4] drawn = effects;
@@ -196,9 +208,11 @@ generated quantities {
               is_drawn = 1;
             }
             vector[2] expected = line * drawn;
-            forecast[t] = exp(
-                              plug_in ? expected'
-                              : to_row_vector(normal_rng(expected, sqrt(noise[b]))));
+            for (k in 1 : 2) {
+              forecast[t, k] = exp(
+                                   plug_in ? expected[k]
+                                   : normal_rng(expected[k], sqrt(noise[b, k])));
+            }
           }
         }
       }

@@ -17,11 +17,13 @@ functions {
 data {
   // Visits and targets are listed child by child.
   int<lower=1> N_children;
+  int<lower=0> N_visits;
+  int<lower=0> N_targets;
   array[N_children] int<lower=0> n_visits;
   array[N_children] int<lower=0> n_targets;
-  vector<lower=0>[sum(n_visits)] age; // years
-  matrix<lower=0>[sum(n_visits), 2] measured; // height in cm and weight in kg; 0 where missing
-  vector<lower=0>[sum(n_targets)] target_age; // years
+  vector<lower=0>[N_visits] age; // years
+  matrix<lower=0>[N_visits, 2] measured; // height in cm and weight in kg; 0 where missing
+  vector<lower=0>[N_targets] target_age; // years
   int<lower=0> P;
   matrix[N_children, P] covariates; // centred, so that zeros are the average child
   
@@ -51,9 +53,10 @@ data {
   int<lower=0, upper=1> plug_in; // forecasts have no noise, and are means if there is a history
 }
 transformed data {
+  if (sum(n_visits) != N_visits || sum(n_targets) != N_targets) {
+    reject("n_visits and n_targets must add up to N_visits and N_targets.");
+  }
   // The rows are the visits, then the targets.
-  int N_visits = sum(n_visits);
-  int N_targets = sum(n_targets);
   int N = N_visits + N_targets;
   vector[N] row_age = append_row(age, target_age);
   matrix[N, 2] observed = append_row(measured, rep_matrix(0, N_targets, 2));

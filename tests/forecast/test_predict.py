@@ -98,6 +98,15 @@ def test_a_new_child_is_forecast_from_whatever_is_given(fit):
     np.testing.assert_allclose(without_column[LIMITS], table[LIMITS][3:], rtol=1e-9)
 
 
+def test_a_missing_measurement_column_is_never_passed_over_in_silence(banded):
+    history = pd.DataFrame({"id": ["a"], "age": [7.0], "height": [124], "kg": [25]})
+    assert (
+        "gives only 'height'" in predict(banded, targets(["a"], 8.0), history=history, simulations=2).notes[0]
+    )
+    with pytest.raises(auxo.InputError, match="mass"):
+        predict(banded, targets(["a"], 8.0), history=history, weight="mass")
+
+
 def test_history_that_repeats_the_fit_counts_once(fit, register, next_year):
     alone, twice = (predict(fit, next_year[:40], history=h, simulations=2).table for h in (None, register))
     np.testing.assert_allclose(alone[LIMITS], twice[LIMITS], rtol=1e-9)

@@ -19,6 +19,7 @@ from auxo.forecast.population import outcomes_of
 from auxo.forecast.prediction import (
     check_level,
     check_simulations,
+    column_notes,
     extrapolation_notes,
     has_history,
     history_notes,
@@ -49,7 +50,7 @@ def check(
     check_check_folder(out)
     with stage("Reading the tables"):
         opened = Fit.open(fit, reading)
-        table, selection, measures = opened.read_targets(target)
+        table, selection, measures = opened.read_targets(target, measured=True)
         visits = measures.load(table, selection)
         measured = measures.rows(visits).sort_index()
         added, added_visits = opened.read_history(history)
@@ -57,6 +58,7 @@ def check(
         targets, cases = match(opened, table, visits, added)
         check_simulations(simulations, 2 * len(targets))
     notes = history_notes(cases, added_visits) + extrapolation_notes(targets) + _order_notes(cases)
+    notes += column_notes(visits)
     sizes, known = measured[SIZES].to_numpy(), has_history(cases)
     observed, rng = outcomes_of(sizes), np.random.default_rng(seed)
 

@@ -22,6 +22,7 @@ CHILD_SPACINGS = (0.6, 1.0)  # as close as the visits, within these limits
 MARGIN = 0.5
 MAX_VISITS = 15_000
 FEWEST_PER_GROUP = 100
+MOST_CODES = 6
 
 type Numbers = Sequence[Any]
 
@@ -71,6 +72,11 @@ def design_continuous(
         f"The parameters come from a random sample of {len(children):,} of the {len(everyone):,} children "
         "(--max-visits sets its size). Forecasts use every row of every child."
     ] * (len(children) < len(everyone))
+    notes += [
+        f"{covariate.name} is taken as a number. If its few values are codes for groups, give it as --factor."
+        for covariate in covariates
+        if not covariate.levels and visits.columns[covariate.name].nunique() <= MOST_CODES
+    ]
 
     span = [rows["years"].min(), rows["years"].max()]
     reach = np.maximum(years_at(clock(span) + np.array([-MARGIN, MARGIN])), 0).round(6)

@@ -50,8 +50,7 @@ class Covariate:
 
 def is_factor(table: Table, name: str) -> bool:
     """Text makes a factor, and so do two distinct values. Numbers with a slip among them do not."""
-    distinct = table.labels(name).nunique()
-    return distinct <= 2 or (distinct <= MOST_COLUMNS + 1 and bool(table.text_cells(name).mean() > 0.5))
+    return table.labels(name).nunique() <= 2 or bool(table.text_cells(name).mean() > 0.5)
 
 
 def learn_covariates(visits: Visits, names: Sequence[str]) -> tuple[list[Covariate], np.ndarray]:

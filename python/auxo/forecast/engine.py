@@ -13,7 +13,7 @@ from auxo.forecast.measurements import Children
 
 # A target's distribution mixes more and more draws, until its limits are this exact in predictive SDs.
 DRAW_LADDER = (16, 64, 256, 1024)
-TOLERANCE = 0.02
+TOLERANCE = 0.03  # as exact as 8,000 plain predictive draws
 # Targets times draws in one run of Stan, which bounds the memory.
 BLOCK = 400_000
 MOST_CHILDREN_AT_ONCE = 25_000

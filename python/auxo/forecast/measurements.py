@@ -112,6 +112,8 @@ class Children:
     def stan_data(self) -> dict[str, Any]:
         return {
             "N_children": len(self),
+            "N_visits": len(self.visit_child),
+            "N_targets": len(self.target_child),
             "n_visits": np.bincount(self.visit_child, minlength=len(self)),
             "n_targets": np.bincount(self.target_child, minlength=len(self)),
             "age": self.visits[:, 0],

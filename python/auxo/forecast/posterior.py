@@ -17,10 +17,12 @@ from auxo.sampling.nuts import sample_nuts
 from auxo.sampling.posterior import Budget, Posterior
 
 # The SD over draws of the pooled minus the unpooled log likelihood bounds how far pooling moves any
-# parameter, in posterior SDs. The aim leaves room for the error of estimating it from few draws.
-POOLING_LIMIT, POOLING_AIM, POOLING_DRAWS = 0.15, 0.12, 100
+# parameter, in posterior SDs. A larger register can afford fewer draws to estimate it.
+POOLING_LIMIT, POOLING_BUDGET, POOLING_DRAWS = 0.15, 20_000_000, (100, 400)
 NARROWEST_POOL = 0.002
 SCORED_CHILDREN, SCORED_DRAWS = 2000, 400
+# Importance weights whose logs span less than this have no tail to smooth.
+EVEN_WEIGHTS = 1.0
 # From the mode's curvature, seven leapfrog steps already cross these posteriors.
 FIRST_DEPTH = 3
 
@@ -28,6 +30,8 @@ FIRST_DEPTH = 3
 def sample_posterior(model: Model, design: Design, budget: Budget) -> tuple[Posterior, dict[str, str]]:
     """The posterior, and the inputs that reproduce it as files. Pools narrow until they do no harm."""
     start, width = design.start, design.settings.get("pool_width")
+    count = int(np.clip(POOLING_BUDGET // len(design.children.visits), *POOLING_DRAWS))
+    aim = POOLING_LIMIT * (1 - 2 / np.sqrt(2 * count))  # two standard errors below the limit
     while True:
         with stage("Finding the mode"):
             mode = find_mode(model, start)
@@ -37,18 +41,18 @@ def sample_posterior(model: Model, design: Design, budget: Budget) -> tuple[Post
             break
         with stage("Checking the pooling"):
             draws = parameters_of(posterior.pooled, start)
-            spread = np.linspace(0, posterior.draws["lp__"].size - 1, POOLING_DRAWS).astype(int)
+            spread = np.linspace(0, posterior.draws["lp__"].size - 1, count).astype(int)
             checked = model.generate(take(draws, spread), {"check_pooling": 1})
         error = float(checked["pooling_error"].std(ddof=1))
         posterior.sampler["pooling"] = {"width": width, "pools": int(checked["N_pools"][0]), "error": error}
-        if error <= POOLING_AIM or width <= NARROWEST_POOL:
+        if error <= aim or width <= NARROWEST_POOL:
             if not error <= POOLING_LIMIT:
                 posterior.problems.append(
                     f"Pooling children may move estimates by {error:.2f} posterior SDs."
                 )
             break
         log.info(f"  pooling could move estimates by {error:.2f} posterior SDs: narrowing the pools")
-        start, width = mode.point, max(width * 0.6 * POOLING_AIM / error, NARROWEST_POOL)
+        start, width = mode.point, max(width * 0.6 * aim / error, NARROWEST_POOL)
         model.update({"pool_width": width})
     files = {
         "people/stan/data.json": model.data_json(),
@@ -77,7 +81,9 @@ def score_children(engine: Engine, children: Children, rng: np.random.Generator)
         log_lik(children.take(chosen), concatenate([mean, draws])).T, [1], axis=1
     )
     at_mean = own_at_mean[:, 0] if chosen.all() else log_lik(children, mean)[0]
-    log_weights, pareto_k = array_stats.psislw(at_draws)
+    log_weights, pareto_k = -at_draws, np.zeros(len(at_draws))
+    if (uneven := np.ptp(at_draws, axis=1) > EVEN_WEIGHTS).any():
+        log_weights[uneven], pareto_k[uneven] = array_stats.psislw(at_draws[uneven])
     loo = logsumexp(log_weights + at_draws, axis=1) - logsumexp(log_weights, axis=1)
 
     def total(values: np.ndarray, correction: np.ndarray) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -135,14 +136,20 @@ def history_notes(cases: Sequence[Cases], added: Visits | None, needed: bool = T
         raise InputError(
             "The fit's people/ folder is gone, with the histories in it. Give --history, or --method P."
         )
-    if added is None or not len(added.excluded):
+    if added is None:
         return []
     reasons = "; ".join(
         f"{reason}: row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}"
         + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
         for reason, rows in added.excluded.groupby("reason")["row"].agg(list).items()
     )
-    return [f"Some rows of the history were not used ({reasons})."]
+    return [f"Some rows of the history were not used ({reasons})."] * bool(reasons) + column_notes(added)
+
+
+def column_notes(visits: Visits) -> list[str]:
+    if len(visits.columns) > 1:
+        return []
+    return [f"{Path(visits.source).name} gives only {min(visits.columns)!r}; see --height and --weight."]
 
 
 def extrapolation_notes(targets: pd.DataFrame) -> list[str]:

@@ -53,6 +53,11 @@ class Fit:
     def by(self) -> str | None:
         return self.result.info.get("by")
 
+    @property
+    def named_sizes(self) -> list[str]:
+        """The columns that --height and --weight name, which must then exist."""
+        return [self.options[size] for size in SIZES if size in self.options]
+
     def read(self, source: TableLike, columns: Sequence[str] = ()) -> tuple[Table, Selection, Measures]:
         """Columns are named as at the fit, or else plainly id, age, height and weight."""
         unshared = dict.fromkeys(["by", "min_age", "max_age", "encoding", "sheet"])
@@ -75,14 +80,16 @@ class Fit:
             return table, selection, Measures(**{name: (names | plain)[name] for name in vars(Measures())})
         raise errors[0]
 
-    def read_targets(self, source: TableLike) -> tuple[Table, Selection, Measures]:
+    def read_targets(self, source: TableLike, measured: bool = False) -> tuple[Table, Selection, Measures]:
         covariates = [covariate["name"] for covariate in self.first.info["covariates"]]
-        return self.read(source, [*covariates, *filter(None, [self.by])])
+        return self.read(
+            source, [*covariates, *filter(None, [self.by]), *(self.named_sizes if measured else [])]
+        )
 
     def read_history(self, source: TableLike | None) -> tuple[pd.DataFrame | None, Visits | None]:
         if source is None:
             return None, None
-        table, selection, measures = self.read(source)
+        table, selection, measures = self.read(source, self.named_sizes)
         visits = measures.load(table, replace(selection, min_age=None, max_age=None))
         rows = measures.rows(visits)
         usable = np.any([usable_history(part, rows) for part in self.parts.values()], axis=0)
