@@ -122,6 +122,8 @@ def whole_commands(folder, largest, quick):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that the benchmark runs")
+    # The ESS of a chain that has not mixed stays near 5 however long it runs, so short runs flatter it.
+    parser.add_argument("--iterations", type=int, default=6000, help="of the baseline")
     parser.add_argument("--job", nargs="+", help=argparse.SUPPRESS)
     args = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -130,7 +132,7 @@ def main():
         name, *arguments = args.job
         print(json.dumps({"mixing": mixing, "cost": cost}[name](*arguments)))
         return 0
-    iterations, largest = (40, 320) if args.quick else (6000, 20_000)
+    iterations, largest = (40, 320) if args.quick else (args.iterations, 20_000)
     met = [*against_baseline(iterations), *growth(largest)]
     with tempfile.TemporaryDirectory() as folder:
         whole_commands(Path(folder), largest, args.quick)

@@ -73,9 +73,7 @@ class ClusterResult(Result):
         if loose.empty:
             return f"{line} Every cluster shown is firm."
         if firm.empty:
-            return (
-                f"{line} No cluster is firm: read them as regions of a continuum, not as types of children."
-            )
+            return f"{line} No cluster is firm, so do not read them as distinct types of children."
         return (
             f"{line} Firm: {named(firm)}. Not firm, with members that often belong elsewhere: {named(loose)}."
         )

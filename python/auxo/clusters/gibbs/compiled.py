@@ -9,7 +9,8 @@ import numba
 import numpy as np
 from numba.core import cgutils, types
 from numba.extending import intrinsic
-from platformdirs import user_cache_path
+
+from auxo.cmdstan.toolchain import cache_folder
 
 MAX_SEGMENTS = 9
 
@@ -32,10 +33,12 @@ def entry(function: Callable) -> Any:
     """Compile a function that Python calls. It releases the GIL, and is cached in the user's cache folder."""
     # numba notices edits only in the function's own file, so the folder is keyed on every file that it calls.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    folder = user_cache_path("auxo") / f"sampler-{hashlib.sha256(sources).hexdigest()[:16]}"
+    folder = cache_folder() / f"sampler-{hashlib.sha256(sources).hexdigest()[:16]}"
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)  # type: ignore[attr-defined]
     try:
         return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+    except RuntimeError:  # no folder is writable, so every run compiles
+        return numba.njit(nogil=True, **OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
 
