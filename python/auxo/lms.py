@@ -77,7 +77,6 @@ class Reference:
         power, median, spread = self.parameters(years, sex)
         return median * inv_boxcox(np.asarray(z, dtype=float) * spread, power)
 
-
     def table(self) -> pd.DataFrame:
         """The reference in a form that `load_reference` reads."""
         columns = ["years", "L", "M", "S"]
