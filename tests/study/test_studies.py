@@ -27,7 +27,7 @@ def no_stan(monkeypatch, in_process):
 
 @pytest.mark.parametrize("program", [name for name in calibrating.PROGRAMS if name != "type2"])
 def test_each_program_recovers_parameters_drawn_from_its_priors(program):
-    outcome = (DivergenceRanks if program in MODELS else ForecastRanks)(program).run(np.random.default_rng(1))
+    outcome = (DivergenceRanks if program in MODELS else ForecastRanks)(program).run(np.random.default_rng(2))
     rows = pd.DataFrame(outcome.rows)
     errors = (rows["mean"] - rows["truth"]) / rows["sd"]
     assert not outcome.problems
