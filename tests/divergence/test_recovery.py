@@ -83,6 +83,12 @@ def test_change_points_that_hardly_vary_get_a_rule_that_follows_them():
     assert fit.info["quadrature"]["error"] <= 0.1
 
 
+def test_very_precise_outcomes_get_a_finer_grid():
+    fit = auxo.diverge(steep_cohort(people=20, sigma=0.05), model="II", centre=12, **GROUPS)
+    assert_recovered(fit, {"sigma": 0.05, "change_point_diff[group=case]": 2})
+    assert fit.info["quadrature"]["grid_size"] > 256
+
+
 def test_change_points_mostly_beyond_the_last_visit_are_recovered():
     table = steep_cohort(people=150, means=(150, 6, -5, 20), sds=(6, 0.6, 0.8, 4), case_diff=(0, 0, 0, 0))
     fit = auxo.diverge(table, outcome="bmi", centre=12)

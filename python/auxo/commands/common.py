@@ -70,6 +70,14 @@ def add_output_flags(parser: argparse.ArgumentParser, *, required: bool = True) 
     flags.add_argument("--quiet", action="store_true", help="show no progress")
 
 
+def add_executor_flags(parser: argparse.ArgumentParser) -> None:
+    flags = parser.add_argument_group("where the fits run")
+    flags.add_argument(
+        "--workers", type=positive_integer, metavar="N", help="local processes, of one core each"
+    )
+    flags.add_argument("--scheduler", metavar="ADDRESS", help="a running Dask cluster, in place of --workers")
+
+
 def add_fit_flags(parser: argparse.ArgumentParser) -> None:
     """TABLE, --seed, and the flags for reading and output that every fitting command takes."""
     parser.add_argument(

@@ -4,6 +4,7 @@ import argparse
 
 from auxo.commands.common import (
     Subparsers,
+    add_executor_flags,
     add_fit_flags,
     add_seed_flag,
     finish,
@@ -12,7 +13,6 @@ from auxo.commands.common import (
     positive_integer,
     selection_options,
 )
-from auxo.commands.study import add_executor_flags
 
 EFFECTS = "intercept, slope, slope_change, change_point"
 

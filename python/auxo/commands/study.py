@@ -2,7 +2,15 @@
 
 import argparse
 
-from auxo.commands.common import Subparsers, add_output_flags, add_seed_flag, finish, finite, positive_integer
+from auxo.commands.common import (
+    Subparsers,
+    add_executor_flags,
+    add_output_flags,
+    add_seed_flag,
+    finish,
+    finite,
+    positive_integer,
+)
 
 NOT_OPTIONS = {"run", "study", "arguments", "seconds", "figures", "quiet"}
 SEXES = ["female", "male"]
@@ -33,14 +41,6 @@ def add_parser(subparsers: Subparsers) -> None:
         add_executor_flags(study)
         add_output_flags(study)
         study.set_defaults(run=run, study=name.replace("-", "_"))
-
-
-def add_executor_flags(parser: argparse.ArgumentParser) -> None:
-    flags = parser.add_argument_group("where the fits run")
-    flags.add_argument(
-        "--workers", type=positive_integer, metavar="N", help="local processes, of one core each"
-    )
-    flags.add_argument("--scheduler", metavar="ADDRESS", help="a running Dask cluster, in place of --workers")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -56,10 +56,8 @@ def estimate(problem: Problem, starts: Sequence[Point] | None = None) -> Estimat
     """The posterior of the model, or of its straight line if the data show no corner."""
     (program,) = build(problem.program)
     options, gain = problem.options, None
-    rng, budget = (
-        np.random.default_rng(options.seed),
-        Budget(seconds=options.max_seconds or 600 + problem.rows["R"] / 1000),
-    )
+    rng = np.random.default_rng(options.seed)
+    budget = Budget(seconds=options.max_seconds or 600 + problem.rows["R"] / 1000)
     with Model(program, problem.stan_data(), options.seed) as model:
         with stage("Finding pilot estimates"):
             places = explore(problem, program, starts or spread_out_starts(problem), rng)
@@ -72,15 +70,8 @@ def estimate(problem: Problem, starts: Sequence[Point] | None = None) -> Estimat
         if options.prior_only:
             with stage("Sampling"):
                 posterior = sample_nuts(model, modes, problem.named, budget)
-            return Estimate(
-                problem,
-                modes,
-                posterior,
-                Verdict(Rule(0, 64), 0, True),
-                model.data_json(),
-                np.empty(0),
-                np.nan,
-            )
+            unused = Verdict(Rule(0, GRID_SIZES[0]), 0, True)
+            return Estimate(problem, modes, posterior, unused, model.data_json(), np.empty(0), np.nan)
 
         posterior, verdict = _sample_with_sound_rule(problem, model, modes, budget, rng)
         parameters = parameters_of(posterior.pooled, problem.layout)
@@ -147,7 +138,7 @@ def _sample_with_sound_rule(
         rule, posterior = better.rule, draw(better.rule, posterior)
     problem_text = (
         f"The integral over change points is inexact (error {verdict.error:.2f}, limit {TOLERANCE}). "
-        "Look for extreme values with `auxo inspect`, or narrow the ages with --min-age and --max-age."
+        "The outcome may have almost no noise, or extreme values, which `auxo inspect` lists."
     )
     return replace(posterior, problems=[*posterior.problems, problem_text]), verdict
 

@@ -57,7 +57,9 @@ def comparison_figure(comparison: pd.DataFrame) -> Figure:
             + p9.geom_vline(xintercept=0, colour=GREY, linetype="dotted")
             + p9.geom_errorbarh(height=0, size=0.8)
             + p9.geom_point(size=2.5)
-            + p9.scale_x_continuous(trans="pseudo_log", breaks=ticks, labels=[f"{tick:,}" for tick in ticks])
+            + p9.scale_x_continuous(
+                trans="pseudo_log", breaks=ticks, labels=lambda shown: [f"{tick:,.0f}" for tick in shown]
+            )
             + p9.scale_colour_manual(values={"chosen": PALETTE[1], "other": PALETTE[0]})
             + p9.labs(x="elpd, relative to the best model", y="Model", colour="")
         )

@@ -1,6 +1,7 @@
 """Pilot estimates: climbing from several starts to every mode that matters."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from auxo.sampling.modes import Mode, describe_modes, distance, mass_shares
 
 EXPLORED_PEOPLE = 240  # the search for modes uses about this many; everyone then refines what it finds
 NODES, MOST_ROUNDS = 6, 15
+GRID_ERROR = 0.05  # in a person's log likelihood; the rule for sampling has a stricter check
 SETTLED = 0.05  # gain in log density
 STOPS = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])  # where along the optimiser's path the grid is consulted
 # Optima this far below the best, in log density, are followed no further.
@@ -32,15 +34,19 @@ def explore(
     quota = max(EXPLORED_PEOPLE // problem.rows["G"], 40, 10 * problem.rows["D"] // problem.rows["G"])
     chosen = [rng.permutation(np.flatnonzero(groups == group))[:quota] for group in range(problem.rows["G"])]
     with Model(program, problem.stan_data(np.sort(np.concatenate(chosen)))) as model:
-        return [optimum.point for optimum in _climb(problem, model, starts, settled=4 * SETTLED)]
+        return [optimum.point for optimum in _climb(problem, model, starts, 4 * SETTLED, GRID_SIZES[0])]
 
 
 def find_modes(problem: Problem, model: Model, starts: Sequence[Point]) -> list[Mode]:
     """The modes that hold any mass to speak of, the largest first."""
     if not problem.has_corner or problem.options.prior_only:
         return describe_modes(model, _finite(model.optimize(starts)))
-    optima = _climb(problem, model, starts, SETTLED)
-    described = describe_modes(model, optima, [_rule_at(optimum.point).data for optimum in optima])
+    grid_size = GRID_SIZES[0]
+    optima = _climb(problem, model, starts, SETTLED, grid_size)
+    while (finer := _sufficient_grid(problem, model, optima[0].point, grid_size)) > grid_size:
+        grid_size = finer
+        optima = _climb(problem, model, [optimum.point for optimum in optima], SETTLED, grid_size)
+    described = describe_modes(model, optima, [_rule_at(one.point, grid_size).data for one in optima])
     log.debug(f"  modes: {[(m.log_density, m.log_mass, m.draws is not None) for m in described]}")
     # A climb that ends on a ridge or a saddle below a real peak has found no mode of its own.
     peak = max((mode.log_density for mode in described if mode.draws is not None), default=-np.inf)
@@ -52,15 +58,17 @@ def find_modes(problem: Problem, model: Model, starts: Sequence[Point]) -> list[
     return [mode for mode, share in zip(modes, mass_shares(modes), strict=True) if share > SMALLEST_SHARE]
 
 
-def _climb(problem: Problem, model: Model, starts: Sequence[Point], settled: float) -> list[Optimum]:
+def _climb(
+    problem: Problem, model: Model, starts: Sequence[Point], settled: float, grid_size: int
+) -> list[Optimum]:
     """Optimise under a rule made at the estimate, remake the rule, and repeat until nothing is gained."""
     points = list(starts)
     found: list[Optimum] = []
     for rounds_left in reversed(range(MOST_ROUNDS)):
-        tried = model.optimize(points, [_rule_at(point).data for point in points], iterations=200)
+        tried = model.optimize(points, [_rule_at(point, grid_size).data for point in points], iterations=200)
         steps = [step for step in tried if step] if found else _finite(tried)
         ends = [step for step in steps if step.gain < settled]
-        ends += _held_back(model, [step for step in steps if step.gain >= settled])
+        ends += _held_back(model, [step for step in steps if step.gain >= settled], grid_size)
         log.debug(f"  pilots: {[(round(end.log_density, 1), round(end.gain, 1)) for end in ends]}")
         best = max(optimum.log_density for optimum in found + ends)
         points, leaders = [], list(found)
@@ -81,13 +89,13 @@ def _climb(problem: Problem, model: Model, starts: Sequence[Point], settled: flo
     ]
 
 
-def _held_back(model: Model, steps: Sequence[Optimum]) -> list[Optimum]:
+def _held_back(model: Model, steps: Sequence[Optimum], grid_size: int) -> list[Optimum]:
     """The best point on each path by the grid, since far from its pilot a rule can lead anywhere."""
     if not steps:
         return []
     stops = [take(step.path, np.ceil(STOPS * (len(step.path["slope"]) - 1)).astype(int)) for step in steps]
     points = concatenate(stops)
-    heights = model.generate(points, WITH_TOTAL)["log_density"]
+    heights = model.generate(points, {"grid_size": grid_size} | WITH_TOTAL)["log_density"]
     with np.errstate(divide="ignore"):  # the optimiser works on the log scale of the positive parameters
         heights += np.log(flatten({name: points[name] for name in POSITIVE if name in points})).sum(axis=1)
     held = []
@@ -100,8 +108,22 @@ def _held_back(model: Model, steps: Sequence[Optimum]) -> list[Optimum]:
     return held
 
 
-def _rule_at(point: Point) -> Rule:
-    return Rule(NODES, GRID_SIZES[0], flatten(stack([point])))
+def _sufficient_grid(problem: Problem, model: Model, point: Point, grid_size: int) -> int:
+    """The first size from this one that a doubling confirms. Very precise outcomes need a fine grid."""
+
+    @cache
+    def log_lik(size: int) -> np.ndarray:
+        return model.generate(stack([point]), {"grid_size": size, "log_lik_size": problem.rows["N"]})[
+            "log_lik"
+        ]
+
+    while grid_size < GRID_SIZES[-1] and np.std(log_lik(grid_size) - log_lik(2 * grid_size)) > GRID_ERROR:
+        grid_size *= 2
+    return grid_size
+
+
+def _rule_at(point: Point, grid_size: int) -> Rule:
+    return Rule(NODES, grid_size, flatten(stack([point])))
 
 
 def _coincide(problem: Problem, one: Optimum, other: Optimum) -> bool:
