@@ -173,7 +173,7 @@ def test_both_samplers_agree_where_the_posterior_is_far_from_normal():
     )
     problem = problem_for(table, outcome="bmi", model="II", centre=25)
     fitted = estimate(problem)
-    assert fitted.posterior.sampler["name"] == "independence Metropolis"
+    assert fitted.posterior.sampler["name"] == "adaptive importance resampling"
     with Model(build("type2")[0], problem.stan_data() | fitted.quadrature.rule.data, seed=1) as model:
         nuts = sample_nuts(model, fitted.modes, problem.named, Budget(min_ess=600)).summary
     fast = fitted.posterior.summary

@@ -1,11 +1,11 @@
-"""The independence sampler, on densities whose moments are known in closed form."""
+"""The importance sampler, on densities whose moments are known in closed form."""
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from auxo.cmdstan.run import take
-from auxo.sampling.independence import sample_independently
+from auxo.sampling.importance import sample_by_importance
 from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget
 from auxo.sampling.proposal import Proposal
@@ -31,7 +31,7 @@ def sample(log_density, places, seed):
     rng = np.random.default_rng(seed)
     modes = [mode_at(x, rng) for x in places]
     monitor = lambda draws: {name: draws[name] for name in "xs"}  # noqa: E731
-    return sample_independently(
+    return sample_by_importance(
         Density(log_density), modes, monitor, Budget(min_ess=1000), rng, positive=["s"]
     )
 
@@ -64,3 +64,14 @@ def test_a_proposals_density_is_that_of_its_draws():
     draws = proposal.sample(200_000, np.random.default_rng(1))
     known = stats.norm.logpdf(draws[:, 0], 1) + stats.halfnorm.logpdf(draws[:, 1])
     assert np.exp(known - proposal.log_density(draws)).mean() == pytest.approx(1, abs=0.01)
+
+
+def test_reported_ess_is_honest():
+    """Over many runs, means scatter as their ESS says."""
+    errors = []
+    for seed in range(40):
+        summary = sample(lambda x, s: stats.norm.logpdf(x, 1) + stats.halfnorm.logpdf(s), [0.5], seed).summary
+        errors += list(
+            (summary["mean"] - [1, np.sqrt(2 / np.pi)]) / summary["sd"] * np.sqrt(summary["ess_bulk"])
+        )
+    assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(1, abs=0.25)

@@ -12,6 +12,7 @@ from auxo.divergence.answers import Answers
 from auxo.divergence.estimate import Estimate, estimate
 from auxo.divergence.priors import Priors, prior_data, rescaled
 from auxo.divergence.problem import Problem
+from auxo.sampling.importance import resample
 
 FITTED = "as fitted"
 FEWEST_EFFECTIVE = 0.25  # share of the draws that reweighting must keep
@@ -63,8 +64,7 @@ def _reweighted(problem: Problem, draws: Draws, sets: dict[str, Priors]) -> dict
             weights = np.exp(log_weights - np.logaddexp.reduce(log_weights))
             effective = 1 / (weights @ weights) / len(weights)
             if effective > 0.95 or (effective > FEWEST_EFFECTIVE and pareto_k(log_weights) < 0.7):
-                levels = (np.arange(len(weights)) + 0.5) / len(weights)
-                resampled[name] = take(draws, np.searchsorted(np.cumsum(weights), levels))
+                resampled[name] = take(draws, resample(log_weights, len(weights)))
     return resampled
 
 

@@ -42,9 +42,9 @@ class Proposal:
         proposal = cls(
             shares / shares.sum(), locations, np.array(factors), positive, Shear.none(len(positive))
         )
-        if len(modes) > 1 or (draws := along_arcs(locations[0], factors[0], positive, rng)) is None:
+        if len(modes) > 1 or (bent := along_arcs(locations[0], factors[0], positive, rng)) is None:
             return proposal
-        return proposal.refitted(draws, np.ones(len(draws)), ARC_COMPONENTS, rng)
+        return proposal.refitted(bent, np.ones(len(bent)), ARC_COMPONENTS, rng)
 
     def refitted(
         self, draws: np.ndarray, weights: np.ndarray, components: int, rng: np.random.Generator

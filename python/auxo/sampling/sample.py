@@ -8,7 +8,7 @@ import numpy as np
 
 from auxo.cmdstan.run import Data, Model
 from auxo.progress import log
-from auxo.sampling.independence import sample_independently
+from auxo.sampling.importance import sample_by_importance
 from auxo.sampling.modes import Mode, mass_shares
 from auxo.sampling.nuts import OutOfTime, sample_nuts
 from auxo.sampling.posterior import Budget, Monitor, Posterior
@@ -32,7 +32,7 @@ def sample(
     first = None
     if all(mode.draws is not None for mode in modes):
         with contextlib.suppress(np.linalg.LinAlgError):
-            first = sample_independently(
+            first = sample_by_importance(
                 model, modes, monitor, budget, rng, positive=positive, changes=changes, earlier=earlier
             )
     if first is not None and not first.problems:

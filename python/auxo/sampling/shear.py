@@ -25,14 +25,14 @@ class Shear:
         return cls([], np.empty(0), np.empty(0), np.empty((0, size)))
 
     @classmethod
-    def fitted(cls, draws: np.ndarray, weights: np.ndarray) -> Self:
+    def fitted(cls, draws: np.ndarray, weights: np.ndarray) -> "Shear":
         """Add drivers, best first, while they make the weighted draws more compact by enough."""
         size, effective = draws.shape[1], weights.sum() ** 2 / (weights @ weights)
         centres = np.average(draws, axis=0, weights=weights)
         scales = np.sqrt(np.average(np.square(draws - centres), axis=0, weights=weights))
         scores, root = (draws - centres) / scales, np.sqrt(weights)[:, None]
 
-        def regress(drivers: list[int]) -> tuple[float, Self]:
+        def regress(drivers: list[int]) -> tuple[float, Shear]:
             terms = _products(scores[:, drivers])
             design = root * np.column_stack([terms, scores[:, drivers], np.ones(len(scores))])
             coefficients = np.linalg.solve(design.T @ design, design.T @ (root * scores))[: terms.shape[1]]

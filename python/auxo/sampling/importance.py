@@ -1,8 +1,8 @@
-"""Independence Metropolis sampling, for posteriors of a few dozen parameters that are not far from normal.
+"""Adaptive importance resampling, for posteriors of a few dozen parameters that are not far from normal.
 
-Proposals do not depend on the chain, so Stan evaluates thousands in one run, without gradients. The
-program must generate `log_density`, and its parameters must be unbounded or positive. The importance
-weights show whether the proposals cover the posterior; if they do not, the result has problems.
+Stan evaluates thousands of proposals in one run, without gradients. The program must generate
+`log_density`, and its parameters must be unbounded or positive. Each half of the proposals is resampled
+in order into a chain, so that repeats lie side by side and lower the chain's ESS as they should.
 """
 
 from collections.abc import Collection, Sequence
@@ -17,19 +17,21 @@ from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget, Monitor, Posterior
 from auxo.sampling.proposal import Proposal
 
-CHAINS, MOST_DRAWS_PER_CHAIN = 2, 1000
+CHAINS, MOST_DRAWS_PER_CHAIN = 2, 1500
 # Proposals in each round of adaptation, and the efficiency of their weights at which it can stop.
 ROUNDS = (
     (700, 0.33),
     (1000, 0.33),
     (1500, 0.25),
+    (2000, 0.2),
     (2500, 0.17),
     (4000, 0.1),
     (6000, 0.06),
     (9000, 0.04),
     (12_000, 0.03),
 )
-ATTEMPTS, PROPOSALS_PER_ESS = 3, 3.5
+ATTEMPTS, PROPOSALS_PER_ESS = 3, 2.2
+NEARLY = 0.65
 MAX_PARETO_K = 0.7
 MAX_PROPOSALS = 80_000
 MAX_COMPONENTS = 8
@@ -45,7 +47,7 @@ class _Batch:
     outputs: Draws
 
 
-def sample_independently(
+def sample_by_importance(
     model: Model,
     modes: Sequence[Mode],
     monitor: Monitor,
@@ -97,6 +99,8 @@ def sample_independently(
                 batches.append(evaluate(proposal, max(100, int((total - len(log_weights)) / kept_share))))
             if not (posterior := _run_chains(batches, monitor, budget, rng)).problems:
                 return posterior
+            if smallest_ess(posterior.summary) < NEARLY * budget.min_ess:
+                break  # a few heavy weights mark a place that the next proposal should cover
         explored += batches
         if budget.is_spent or sum(batch.proposed for batch in explored) > MAX_PROPOSALS:
             break
@@ -133,13 +137,9 @@ def _run_chains(
     batches: Sequence[_Batch], monitor: Monitor, budget: Budget, rng: np.random.Generator
 ) -> Posterior:
     log_weights = np.concatenate([batch.log_weights for batch in batches])
-    length = len(log_weights) // CHAINS
-    states = np.array(
-        [chain * length + metropolis(log_weights[chain * length :][:length], rng) for chain in range(CHAINS)]
-    )
-    acceptance = float((np.diff(states) != 0).mean())
-    # Long chains are long because they repeat themselves, so thinning them loses little.
-    states = states[:, length // 50 :: max(1, length // MOST_DRAWS_PER_CHAIN)]
+    length = min(len(log_weights) // CHAINS, MOST_DRAWS_PER_CHAIN)
+    shares = np.array_split(np.arange(len(log_weights)), CHAINS)
+    states = np.array([share[resample(log_weights[share], length, rng.random())] for share in shares])
     outputs = concatenate([batch.outputs for batch in batches])
     draws = take(outputs, states)
     summary = summarise(monitor(draws))
@@ -147,24 +147,19 @@ def _run_chains(
     tail = pareto_k(log_weights[np.isfinite(log_weights)])
     if not tail < MAX_PARETO_K:
         problems.append(f"The proposals miss part of the posterior: Pareto k is {tail:.2f}.")
-    log.debug(f"  acceptance {acceptance:.2f}, k {tail:.2f} {problems}")
+    log.debug(f"  Pareto k {tail:.2f} {problems}")
     sampler: dict[str, object] = {
-        "name": "independence Metropolis",
+        "name": "adaptive importance resampling",
         "chains": CHAINS,
         "draws": states.size,
         "proposals": len(log_weights),
-        "acceptance": acceptance,
+        "efficiency": _effective_size(log_weights) / len(log_weights),
         "pareto_k": tail,
     }
     return Posterior(draws, summary, problems, sampler)
 
 
-def metropolis(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The state of a chain after each of its proposals, as the index of the proposal that it holds."""
-    thresholds = (log_weights + rng.standard_exponential(len(log_weights))).tolist()
-    held, states, weights = 0, [], log_weights.tolist()
-    for proposed, threshold in enumerate(thresholds):
-        if threshold > weights[held]:
-            held = proposed
-        states.append(held)
-    return np.array(states)
+def resample(log_weights: np.ndarray, count: int, offset: float = 0.5) -> np.ndarray:
+    """Ascending positions, each repeated in proportion to its weight: systematic resampling."""
+    totals = np.cumsum(np.exp(log_weights - log_weights.max()))
+    return np.searchsorted(totals, (np.arange(count) + offset) / count * totals[-1])
