@@ -106,6 +106,15 @@ def test_straight_lines_give_no_age_and_say_that_the_corner_is_not_identified():
     assert "not identified" in " ".join(fit.findings())
 
 
+def test_most_rows_at_the_first_age_do_not_pin_the_corner_there():
+    table = steep_cohort(people=30)
+    once = steep_cohort(seed=2, people=1900).query("age == 6")
+    table = pd.concat([table, once.assign(id=once["id"] + 1000)])
+    assert (table["age"] == 6).mean() > 0.6
+    fit = auxo.diverge(table, model="II", centre=12, reference="a control", **GROUPS)
+    assert_recovered(fit, {"change_point": 12, "change_point_diff[group=case]": 2})
+
+
 def test_groups_that_do_not_differ_give_no_age():
     fit = auxo.diverge(steep_cohort(case_diff=(0, 0, 0, 0)), **GROUPS)
     assert fit.sound
