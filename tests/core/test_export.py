@@ -40,6 +40,7 @@ def test_each_program_stands_alone_with_its_data_and_documented_inputs(exported,
     assert all(re.search(rf" {variable};", section) for variable in about["inputs"])
 
     method = ["sample", "num_warmup=0", "num_samples=1", "adapt", "engaged=0", "algorithm=fixed_param"]
+    method += ["init=0.1"]  # at Stan's wider default, a forecast can overflow
     files = ["data", f"file={exported / name}.data.json", "output", "file=draw.csv", "random", "seed=1"]
     run = subprocess.run(
         [executable(exported / f"{name}.stan"), *method, *files], cwd=tmp_path, capture_output=True

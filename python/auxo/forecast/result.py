@@ -100,9 +100,11 @@ class ForecastFit(Result):
             "metrics": "Information criteria",
         }
         short = super().report_tables()
-        return {
+        shown = {
             heading: self.tables[name] for name, heading in headings.items() if name.capitalize() in short
         }
+        effects = self.summary[self.summary["parameter"].str.startswith("effect_")]
+        return shown | ({"The covariates' effects, by age": effects} if len(effects) else {})
 
     def printed_tables(self) -> list[pd.DataFrame]:
         return []
