@@ -14,7 +14,7 @@ out = --out $(call quote,$(or $(OUT),results/$(or $(1),$@)))
 for_example = $(if $(findstring --outcome,$(ARGS)),,$(1))
 
 .PHONY: help setup example type1 type2 type3 cohort covariate height-weight predict clusters \
-	calibration power sample-size-bias from-r test lint format benchmark jags
+	calibration power sample-size-bias from-r test test-slow lint format benchmark jags
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { sub("%", "NAME", $$1); printf "  make %-17s %s\n", $$1, $$2 }' Makefile
@@ -78,6 +78,9 @@ from-r: $(READY) ## Run an exported program from R with cmdstanr, and compare th
 
 test: setup ## Run the tests; ARGS go to pytest
 	$(BIN)/python -m pytest $(ARGS)
+
+test-slow: setup ## Run the tests that take minutes each
+	$(BIN)/python -m pytest -m slow $(ARGS)
 
 lint: $(READY) ## Check the style and types of the Python, and the format of the Stan files
 	$(BIN)/python -m ruff check

@@ -9,7 +9,7 @@ from auxo.errors import AuxoError
 from divergence import oracle
 from divergence.cases import awkward_table, generated, problem_for, values_for
 
-COVARIATES = {"time_varying": ["x", "gappy"], "effect_by_group": True, "variance_breaks": [3, 9]}
+COVARIATES = {"time_varying": ["x", "gappy"], "effect_by_group": True, "variance_breaks": [7]}
 MODELS = {
     "type1": {"model": "I"},
     "type2": {"model": "II"},

@@ -4,6 +4,8 @@ import pytest
 
 from studies.forecast_held_out import held_out_scores
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def nghs():

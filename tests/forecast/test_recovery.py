@@ -94,6 +94,7 @@ def test_without_the_likelihood_the_draws_are_the_priors(register):
     np.testing.assert_allclose(draws["noise"].mean(axis=0), [[1e-4, 1e-3]], rtol=0.12)
 
 
+@pytest.mark.slow
 def test_banded_agrees_with_the_program_that_samples_every_child():
     (program,) = build(shared_file("baselines/plain_height_weight.stan"))
     visits = straight_register(400, 6).query("age >= 6")

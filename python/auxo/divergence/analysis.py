@@ -1,5 +1,6 @@
 """`auxo diverge`: one model or the whole ladder, for everyone or for each stratum."""
 
+import math
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
@@ -83,8 +84,9 @@ def fit_ladder(visits: Visits, options: Options, executor: Executor | None = Non
     jobs = {f"Model {name}": (problems[name], spread_out_starts(problems[name])) for name in SCOUTS}
     rungs = _run(_fit_rung, jobs, executor)
     scouts = [fitted for fitted, _ in rungs.values() if fitted.problem.has_corner]
+    best = max((scout.modes[0].log_density for scout in scouts), default=-math.inf)
     jobs = {
-        f"Model {name}": (problem, _starts(problem, scouts))
+        f"Model {name}": (problem, _starts(problem, scouts), best)
         for name, problem in problems.items()
         if name not in SCOUTS
     }
@@ -107,9 +109,11 @@ def _starts(problem: Problem, scouts: list[Estimate]) -> list[Point]:
     return [*found, own[0]]
 
 
-def _fit_rung(problem: Problem, starts: list[Point]) -> tuple[Estimate, Divergence]:
+def _fit_rung(
+    problem: Problem, starts: list[Point], to_beat: float = -math.inf
+) -> tuple[Estimate, Divergence]:
     build(problem.program, "people")
-    fitted = estimate(problem, starts)
+    fitted = estimate(problem, starts, to_beat)
     return fitted, summarise_fit(fitted)
 
 

@@ -30,6 +30,7 @@ from auxo.sampling.sample import sample
 # The check before sampling spares a wasted run, and sees places that a poor rule would keep chains from.
 FIRST_CHECK_DRAWS, CHECK_DRAWS = 8, 24
 MOST_REFITS = 3
+OUT_OF_CONTENTION = 30  # in log density; a loss of elpd this large is about four standard errors
 # A corner must raise the log likelihood by this much more than it adds parameters. On straight lines
 # it rarely does, and there its location and size have no meaning.
 CORNER_MARGIN = 3
@@ -52,8 +53,11 @@ class Estimate:
         return flatten(parameters_of(self.posterior.pooled, self.problem.layout))
 
 
-def estimate(problem: Problem, starts: Sequence[Point] | None = None) -> Estimate:
-    """The posterior of the model, or of its straight line if the data show no corner."""
+def estimate(problem: Problem, starts: Sequence[Point] | None = None, to_beat: float = -np.inf) -> Estimate:
+    """The posterior of the model, or of its straight line if the data show no corner.
+
+    A model whose mode lies far below the log density `to_beat` is not worth a long struggle.
+    """
     (program,) = build(problem.program)
     options, gain = problem.options, None
     rng = np.random.default_rng(options.seed)
@@ -73,6 +77,7 @@ def estimate(problem: Problem, starts: Sequence[Point] | None = None) -> Estimat
             unused = Verdict(Rule(0, GRID_SIZES[0]), 0, True)
             return Estimate(problem, modes, posterior, unused, model.data_json(), np.empty(0), np.nan)
 
+        budget = replace(budget, persistent=modes[0].log_density > to_beat - OUT_OF_CONTENTION)
         posterior, verdict = _sample_with_sound_rule(problem, model, modes, budget, rng)
         parameters = parameters_of(posterior.pooled, problem.layout)
         log_lik = (
@@ -132,7 +137,8 @@ def _sample_with_sound_rule(
             verdict = check.judge(rule)
             if verdict.passed:
                 return posterior, verdict
-            if refits == MOST_REFITS or budget.is_spent or not (better := check.refine(rule, points)).passed:
+            hopeless = budget.is_spent or (posterior.problems and not budget.persistent)
+            if refits == MOST_REFITS or hopeless or not (better := check.refine(rule, points)).passed:
                 break
         log.info(f"  {rule}: error {verdict.error:.2f}; fitting again with {better.rule}")
         rule, posterior = better.rule, draw(better.rule, posterior)

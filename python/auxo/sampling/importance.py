@@ -31,6 +31,7 @@ ROUNDS = (
     (12_000, 0.03),
 )
 ATTEMPTS, PROPOSALS_PER_ESS = 3, 2.2
+BRIEF_ROUNDS = 4
 NEARLY = 0.65
 MAX_PARETO_K = 0.7
 MAX_PROPOSALS = 80_000
@@ -81,7 +82,7 @@ def sample_by_importance(
         components = _components(smallest_ess(earlier.summary), is_positive.size)
         proposal = proposal.refitted(draws, np.ones(len(draws)), components, rng)
     explored: list[_Batch] = []
-    for count, wanted in ROUNDS:
+    for count, wanted in ROUNDS if budget.persistent else ROUNDS[:BRIEF_ROUNDS]:
         proposal = _adapted(explored, rng) if explored else proposal
         batches = [evaluate(proposal, int(count * max(1, is_positive.size / 16)))]
         for attempt in range(ATTEMPTS):

@@ -12,10 +12,12 @@ from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget, Monitor, Posterior
 
 MAX_DIVERGENT_SHARE, MAX_DEPTH = 0.005, 10
-# Warm-up, whether it learns the metric, and the target acceptance. The first trusts the curvature.
+# Warm-up, whether it may learn the metric, and the target acceptance. The first trusts the curvature.
 TUNINGS = ((60, False, 0.8), (300, True, 0.9), (500, True, 0.98))
 # Below this ESS per draw, tuning again is cheaper than drawing on.
 POOR_EFFICIENCY = 0.1
+# With more, a dense metric from a short warm-up is worse than the curvature's.
+MOST_PARAMETERS_TO_LEARN = 40
 
 
 class OutOfTime(AuxoError):
@@ -37,8 +39,10 @@ def sample_nuts(
     posterior = None
     try:
         for tuning in TUNINGS:
-            warmup, adapt_metric, acceptance = tuning
-            depth = MAX_DEPTH if adapt_metric else first_depth
+            warmup, is_retuning, acceptance = tuning
+            depth = MAX_DEPTH if is_retuning else first_depth
+            if not (adapt_metric := is_retuning and len(metrics[0]) <= MOST_PARAMETERS_TO_LEARN):
+                warmup = TUNINGS[0][0]
             chains = model.nuts(
                 starts,
                 metrics,
@@ -55,7 +59,7 @@ def sample_nuts(
                 posterior, starts = _judge(chains, like, monitor, budget), _ends(chains, like)
                 drawn = posterior.draws["lp__"].size
                 struggling = _divergent_share(posterior.draws) > MAX_DIVERGENT_SHARE or (
-                    smallest_ess(posterior.summary) < POOR_EFFICIENCY * drawn and not adapt_metric
+                    smallest_ess(posterior.summary) < POOR_EFFICIENCY * drawn and not is_retuning
                 )
                 if struggling and tuning != TUNINGS[-1]:
                     log.info("  the posterior is far from normal: tuning the sampler further")

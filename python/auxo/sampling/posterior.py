@@ -21,6 +21,7 @@ class Budget:
     min_ess: float = MIN_ESS
     max_draws: int = 20_000  # over all chains
     seconds: float = 1800
+    persistent: bool = True  # False gives up where the fast sampler does not soon succeed
     began: float = field(default_factory=time.monotonic)
 
     @property

@@ -35,7 +35,7 @@ def sample(
             first = sample_by_importance(
                 model, modes, monitor, budget, rng, positive=positive, changes=changes, earlier=earlier
             )
-    if first is not None and not first.problems:
+    if first is not None and not (first.problems and budget.persistent):
         return first
     log.info("  the posterior is far from normal: using NUTS, which is slower")
     try:
