@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import auxo
-from auxo.cmdstan.processes import cores
+from auxo.cmdstan.processes import cores, end_all
 from auxo.errors import AuxoError, InputError
 from auxo.progress import log
 
@@ -89,6 +89,7 @@ def _follow(client: int) -> None:
     def watch() -> None:
         while os.getppid() == client:
             time.sleep(0.5)
+        end_all()
         os._exit(1)
 
     signal.signal(signal.SIGINT, lambda *_: None)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 POLL_SECONDS = 0.002
+_groups: set[int] = set()  # of every process that is running, for end_all
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,30 @@ def run_all(
             while waiting and len(running) < limit:
                 index, command = waiting.popleft()
                 running[index] = _start(command)
+                _groups.add(running[index].pid)
             if deadline is not None and time.monotonic() > deadline:
                 raise TimeoutError
             time.sleep(POLL_SECONDS)
             for index in [index for index, process in running.items() if process.poll() is not None]:
+                _groups.discard(running[index].pid)
                 statuses[index] = running.pop(index).returncode
     finally:
         for process in running.values():
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            _end(process.pid)
             process.wait()
     return statuses
+
+
+def end_all() -> None:
+    """For a process that is about to exit without running its `finally` blocks."""
+    for group in list(_groups):
+        _end(group)
+
+
+def _end(group: int) -> None:
+    _groups.discard(group)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(group, signal.SIGKILL)
 
 
 def _start(command: Command) -> subprocess.Popen[bytes]:

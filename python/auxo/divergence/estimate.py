@@ -118,6 +118,7 @@ def _sample_with_sound_rule(
                 rng,
                 positive=POSITIVE,
                 changes=WITH_TOTAL,
+                exact={**Rule(0, rule.grid_size).data, **WITH_TOTAL} if rule.nodes else None,
                 earlier=earlier,
             )
 

@@ -31,8 +31,10 @@ def explore(
     if problem.rows["N"] <= 1.5 * EXPLORED_PEOPLE or len(starts) == 1:
         return list(starts)
     groups = person_groups(problem.rows)
+    # At random, except that people with too few visits to show a corner come last.
+    order = np.lexsort([rng.random(len(groups)), -np.minimum(np.bincount(problem.visits.person), 3)])
     quota = max(EXPLORED_PEOPLE // problem.rows["G"], 40, 10 * problem.rows["D"] // problem.rows["G"])
-    chosen = [rng.permutation(np.flatnonzero(groups == group))[:quota] for group in range(problem.rows["G"])]
+    chosen = [order[groups[order] == group][:quota] for group in range(problem.rows["G"])]
     with Model(program, problem.stan_data(np.sort(np.concatenate(chosen)))) as model:
         return [optimum.point for optimum in _climb(problem, model, starts, 4 * SETTLED, GRID_SIZES[0])]
 

@@ -14,7 +14,8 @@ WITH_MARGIN = 0.08  # for choosing a rule, which other draws will then judge
 # A constant error moves no estimate but moves the fit criteria; this is a hundredth of their usual SE.
 OFFSET_PER_ROOT_PERSON = 0.02
 GRID_SIZES = (64, 128, 256, 512, 1024, 2048, 4096)
-GAUSS_RULES = ((5, 1), (7, 4), (10, 6), (15, 8), (24, 12), (36, 16))  # nodes and pilots
+# Counts are even: a middle node, shared by all whose visits say nothing, would be a spike at a zero SD.
+GAUSS_RULES = ((6, 1), (8, 4), (12, 6), (16, 8), (24, 12), (36, 16))  # nodes and pilots
 GRID_POINT_COST = 2  # in Gauss nodes, whose sums are worked out only once
 WITH_TOTAL = {"log_lik_size": 1}
 

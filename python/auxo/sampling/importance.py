@@ -31,6 +31,7 @@ ROUNDS = (
     (12_000, 0.03),
 )
 ATTEMPTS, PROPOSALS_PER_ESS = 3, 2.2
+OUTSIZE = 3  # in log weight, above that of four in five proposals
 BRIEF_ROUNDS = 4
 NEARLY = 0.65
 MAX_PARETO_K = 0.7
@@ -57,10 +58,12 @@ def sample_by_importance(
     *,
     positive: Collection[str],
     changes: Data | None = None,
+    exact: Data | None = None,
     earlier: Posterior | None = None,
 ) -> Posterior:
     """Every mode must be a peak. `changes` are the data that switch the program's `log_density` on.
 
+    If that density is approximate, `exact` are the changes under which outsize weights are worked out again.
     An `earlier` posterior of nearly the same density gives the first proposal in place of the modes.
     """
     like = modes[0].point
@@ -71,10 +74,13 @@ def sample_by_importance(
     def evaluate(proposal: Proposal, count: int) -> _Batch:
         values = proposal.sample(count, rng)
         parameters = unflatten(values, like)
-        outputs = model.generate(parameters, changes)
+        outputs, proposed = model.generate(parameters, changes), proposal.log_density(values)
+        rough = np.nan_to_num(outputs["log_density"] - proposed, nan=-np.inf)
+        if exact is not None and (outsize := rough > np.quantile(rough, 0.8, method="lower") + OUTSIZE).any():
+            for name, again in model.generate(take(parameters, outsize), exact).items():
+                outputs[name][outsize] = again
         log_density = np.where(np.isfinite(outputs["log_density"]), outputs["log_density"], -np.inf)
-        log_weights = log_density - proposal.log_density(values)
-        return _Batch(proposal, count, values, log_density, log_weights, parameters | outputs)
+        return _Batch(proposal, count, values, log_density, log_density - proposed, parameters | outputs)
 
     proposal = Proposal.at_modes(modes, is_positive, rng)
     if earlier is not None:

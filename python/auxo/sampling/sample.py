@@ -26,6 +26,7 @@ def sample(
     *,
     positive: Collection[str],
     changes: Data | None = None,
+    exact: Data | None = None,
     earlier: Posterior | None = None,
 ) -> Posterior:
     """`positive` names the parameters with a lower bound of zero; `changes` switch `log_density` on."""
@@ -33,7 +34,15 @@ def sample(
     if all(mode.draws is not None for mode in modes):
         with contextlib.suppress(np.linalg.LinAlgError):
             first = sample_by_importance(
-                model, modes, monitor, budget, rng, positive=positive, changes=changes, earlier=earlier
+                model,
+                modes,
+                monitor,
+                budget,
+                rng,
+                positive=positive,
+                changes=changes,
+                exact=exact,
+                earlier=earlier,
             )
     if first is not None and not (first.problems and budget.persistent):
         return first
