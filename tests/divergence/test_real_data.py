@@ -58,7 +58,7 @@ def test_berkeley_bmi_reaches_the_best_mode(seed):
 def test_berkeley_names_the_child_who_moves_the_result_but_not_in_the_report(tmp_path):
     fit = auxo.diverge(berkeley_bmi(), outcome="bmi", group="sex", model="II")
     assert "332" in fit.people["influential"]["id"].tolist()[:2]
-    assert " 332 " in str(fit)
+    assert "332" in str(fit).split()
     assert not any("332" in line for line in [*fit.findings(), *fit.notes])
 
 
