@@ -53,8 +53,16 @@ def convergence_problems(summary: pd.DataFrame, min_ess: float = MIN_ESS) -> lis
     return problems
 
 
-def pareto_k(log_weights: np.ndarray) -> float:
-    """The tail index of importance weights (Vehtari et al. 2024). Above 0.7 they cannot be trusted."""
+def pareto_smoothed(log_weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """Smoothed importance weights and their tail index (Vehtari et al. 2024). Above 0.7, distrust them."""
     from arviz_stats.base import array_stats
 
-    return float(array_stats.psislw(-log_weights)[1])  # psislw negates its input
+    try:
+        smoothed, tail = array_stats.psislw(-log_weights)  # psislw negates its input
+    except ValueError:  # one repeated draw fills the whole tail
+        return log_weights, np.inf
+    return smoothed, float(tail)
+
+
+def pareto_k(log_weights: np.ndarray) -> float:
+    return pareto_smoothed(log_weights)[1]

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from auxo.cmdstan.run import flatten, stack
+from auxo.diagnostics import pareto_k
 from auxo.divergence import criteria, people
 from auxo.divergence.quadrature import Rule
 from divergence import oracle
@@ -79,3 +80,7 @@ def test_shape_p_value_sees_a_pattern_that_the_sum_of_residuals_cannot():
     p_sum, p_shape = criteria.predictive_p_values(noise + np.tile([30, -30], 5), cells)
     assert p_sum == pytest.approx(0.5, abs=0.05)
     assert p_shape < 0.001
+
+
+def test_weights_from_a_stuck_chain_are_flagged_rather_than_raising():
+    assert pareto_k(np.repeat([0.0, 1.0], 200)) > 0.7

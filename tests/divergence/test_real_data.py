@@ -77,11 +77,13 @@ def test_messy_studies_give_sound_fits(name, options):
     assert fit.info["rows"]["used"] == table[[options["outcome"], options["group"]]].notna().all(axis=1).sum()
 
 
-def test_a_trial_that_hardly_locates_the_corner_keeps_its_rows_and_is_sound_or_says_why_not():
+def test_a_trial_that_hardly_locates_the_corner_keeps_its_rows_and_says_why_it_stopped():
     table = pd.read_csv(shared_file("data/pbcseq.csv"))
     columns = {"age": "day", "age_unit": "days", "outcome": "bili", "log_outcome": True, "group": "trt"}
-    fit = auxo.diverge(table, time_varying="chol", log_covariate="chol", model="I", max_seconds=10, **columns)
+    fit = auxo.diverge(
+        table, time_varying="chol", log_covariate="chol", model="I", max_seconds=1e-3, **columns
+    )
     assert fit.info["rows"]["used"] == len(table)
-    assert fit.sound or "budget" in " ".join(fit.problems)
+    assert "budget" in " ".join(fit.problems)
     assert "the data locate it poorly" in " ".join(fit.notes)
     assert fit.divergence["age"].isna().all()

@@ -89,7 +89,7 @@ def _compile(programs: list[Program]) -> None:
     folder = programs[0].executable.parent
     folder.mkdir(parents=True, exist_ok=True)
     names = ", ".join(program.name for program in programs)
-    with stage(f"Compiling {names} (once only; about a minute each)"), ExitStack() as held:
+    with stage(f"Compiling {names} (once only; two or three minutes each)"), ExitStack() as held:
         for program in programs:
             held.enter_context(FileLock(f"{program.executable}.lock"))
         programs = [program for program in programs if not program.executable.exists()]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from auxo.cmdstan.run import Point
+from auxo.diagnostics import pareto_smoothed
 
 MOST_SMOOTHED = 100
 UNRELIABLE_K = 0.7
@@ -29,18 +30,17 @@ def cross_validate(
 
     `tracked` holds the parameters at the draws that people.stan was given.
     """
-    from arviz_stats.base import array_stats
 
     elpd, tail = output["elpd_loo"].copy(), np.full(len(ids), np.nan)
     instability = (output["log_predictive"] - elpd)[output["least_stable"]]
     chosen = np.argsort(-instability, kind="stable")[:MOST_SMOOTHED]
     smoothed, log_lik = output["least_stable"][chosen], output["least_stable_log_lik"][:, chosen].T
-    log_weights, tail[smoothed] = array_stats.psislw(log_lik)
+    log_weights, tail[smoothed] = map(np.array, zip(*map(pareto_smoothed, -log_lik), strict=True))
     log_weights -= np.logaddexp.reduce(log_weights, axis=1, keepdims=True)
     elpd[smoothed] = np.logaddexp.reduce(log_weights + log_lik, axis=1)
 
     values = np.column_stack(list(tracked.values()))
-    shifts = np.exp(log_weights) @ ((values - values.mean(axis=0)) / values.std(axis=0))
+    shifts = np.exp(log_weights) @ ((values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-300))
     largest = np.abs(shifts).argmax(axis=1)
     moved = pd.DataFrame(
         {
