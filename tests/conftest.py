@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 os.environ["MPLBACKEND"] = "agg"
+# The variables of `make test ARGS=...` must not reach the make that a test runs.
+for name in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "ARGS", "DATA", "OUT", "FIT"):
+    os.environ.pop(name, None)
 # Chains already fill the cores, and more threads only compete with them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -81,7 +81,9 @@ def fit_ladder(visits: Visits, options: Options, executor: Executor | None = Non
     """Fit models A to H and a straight line, all with one program, and choose between them."""
     program = program_for(options, general=True)
     problems = {name: pose(visits, replace(options, model=name), program) for name in (*MODELS, LINE)}
-    jobs = {f"Model {name}": (problems[name], spread_out_starts(problems[name])) for name in SCOUTS}
+    jobs: dict[str, tuple[Any, ...]] = {
+        f"Model {name}": (problems[name], spread_out_starts(problems[name])) for name in SCOUTS
+    }
     rungs = _run(_fit_rung, jobs, executor)
     scouts = [fitted for fitted, _ in rungs.values() if fitted.problem.has_corner]
     best = max((scout.modes[0].log_density for scout in scouts), default=-math.inf)
