@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -43,12 +44,17 @@ def mixing(path, seconds, seed):
 
 
 def cost(children):
-    (chain,) = one_chain(simulate_clusters(int(children)), 2, 1, 10**9).chains
+    visits = simulate_clusters(int(children))
+    # Allocations, since at small sizes the process's peak is that of its imports.
+    tracemalloc.start()
+    (chain,) = one_chain(visits, 2, 1, 10**9).chains
     chain.explore(200, 200)
+    allocated_mb = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
     began = time.perf_counter()
     chain.explore(200, 200)
     seconds = (time.perf_counter() - began) / 200
-    return {"seconds": seconds, "clusters": int(chain.state.label.max() + 1)}
+    return {"seconds": seconds, "clusters": int(chain.state.label.max() + 1), "allocated_mb": allocated_mb}
 
 
 def in_own_process(job, *arguments):
@@ -93,15 +99,15 @@ def growth(largest):
     runs = [in_own_process(cost, children) for children in sizes]
     for children, run in zip(sizes, runs, strict=True):
         figure = (
-            f"{1e3 * run['seconds']:.2f} ms a sweep with {run['clusters']} clusters, {run['peak_mb']:.0f} MB"
+            f"{1e3 * run['seconds']:.2f} ms a sweep with {run['clusters']} clusters, {run['peak_mb']:.0f} MB, "
+            f"of which the chain allocates {run['allocated_mb']:.1f}"
         )
         show(f"One chain, {children:,} children", figure)
     time_power = np.log(runs[2]["seconds"] / runs[0]["seconds"]) / np.log(16)
-    # Differences cancel the fixed memory of the interpreter and its libraries.
-    steps = np.maximum(np.diff([run["peak_mb"] for run in runs]), 1)
+    memory_power = np.log(runs[2]["allocated_mb"] / runs[0]["allocated_mb"]) / np.log(16)
     return [
         target("power of the cohort's size in the time of a sweep", time_power, at_most=1.15),
-        target("power of the cohort's size in memory", np.log(steps[1] / steps[0]) / np.log(4), at_most=1.15),
+        target("power of the cohort's size in memory", memory_power, at_most=1.15),
     ]
 
 
