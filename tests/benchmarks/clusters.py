@@ -99,8 +99,8 @@ def growth(largest):
     runs = [in_own_process(cost, children) for children in sizes]
     for children, run in zip(sizes, runs, strict=True):
         figure = (
-            f"{1e3 * run['seconds']:.2f} ms a sweep with {run['clusters']} clusters, {run['peak_mb']:.0f} MB, "
-            f"of which the chain allocates {run['allocated_mb']:.1f}"
+            f"{1e3 * run['seconds']:.2f} ms a sweep with {run['clusters']} clusters, "
+            f"{run['peak_mb']:.0f} MB, of which the chain allocates {run['allocated_mb']:.1f}"
         )
         show(f"One chain, {children:,} children", figure)
     time_power = np.log(runs[2]["seconds"] / runs[0]["seconds"]) / np.log(16)
