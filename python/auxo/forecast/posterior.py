@@ -8,6 +8,7 @@ import pandas as pd
 from stanio.json import dump_stan_json
 
 from auxo.cmdstan.run import Draws, Model, concatenate, parameters_of, take
+from auxo.diagnostics import pareto_smoothed
 from auxo.forecast.design import Design
 from auxo.forecast.engine import Engine
 from auxo.forecast.measurements import Children
@@ -68,7 +69,6 @@ def score_children(engine: Engine, children: Children, rng: np.random.Generator)
     Every child is scored at the posterior mean. The small corrections for uncertain parameters take many
     draws, so in a large fit they come from a random sample of children (Magnusson et al. 2020).
     """
-    from arviz_stats.base import array_stats
     from scipy.special import logsumexp
 
     def log_lik(scored: Children, parameters: Draws) -> np.ndarray:
@@ -82,8 +82,8 @@ def score_children(engine: Engine, children: Children, rng: np.random.Generator)
     )
     at_mean = own_at_mean[:, 0] if chosen.all() else log_lik(children, mean)[0]
     log_weights, pareto_k = -at_draws, np.zeros(len(at_draws))
-    if (uneven := np.ptp(at_draws, axis=1) > EVEN_WEIGHTS).any():
-        log_weights[uneven], pareto_k[uneven] = array_stats.psislw(at_draws[uneven])
+    for child in np.flatnonzero(np.ptp(at_draws, axis=1) > EVEN_WEIGHTS):
+        log_weights[child], pareto_k[child] = pareto_smoothed(log_weights[child])
     loo = logsumexp(log_weights + at_draws, axis=1) - logsumexp(log_weights, axis=1)
 
     def total(values: np.ndarray, correction: np.ndarray) -> tuple[float, float]:
