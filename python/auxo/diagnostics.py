@@ -7,6 +7,7 @@ import pandas as pd
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
+MAX_PARETO_K = 0.7
 INTERVAL = (0.025, 0.975)
 
 
@@ -54,7 +55,7 @@ def convergence_problems(summary: pd.DataFrame, min_ess: float = MIN_ESS) -> lis
 
 
 def pareto_smoothed(log_weights: np.ndarray) -> tuple[np.ndarray, float]:
-    """Smoothed importance weights and their tail index (Vehtari et al. 2024). Above 0.7, distrust them."""
+    """Smoothed log weights and their tail index (Vehtari et al. 2024). Above MAX_PARETO_K, distrust them."""
     from arviz_stats.base import array_stats
 
     try:
@@ -62,6 +63,12 @@ def pareto_smoothed(log_weights: np.ndarray) -> tuple[np.ndarray, float]:
     except ValueError:  # one repeated draw fills the whole tail
         return log_weights, np.inf
     return smoothed, float(tail)
+
+
+def effective_size(log_weights: np.ndarray) -> float:
+    """How many equally weighted draws these importance weights are worth."""
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def pareto_k(log_weights: np.ndarray) -> float:

@@ -89,6 +89,14 @@ def test_very_precise_outcomes_get_a_finer_grid():
     assert fit.info["quadrature"]["grid_size"] > 256
 
 
+def test_a_corner_is_judged_on_the_grid_that_precise_outcomes_need():
+    """On the first grid, this corner's likelihood is below a straight line's."""
+    table = steep_cohort(people=20, sigma=0.02, sds=(6, 0.6, 0.8, 2))
+    fitted = estimate(problem_for(table, outcome="bmi", model="II", centre=12))
+    assert fitted.problem.has_corner
+    assert not fitted.posterior.problems
+
+
 def test_change_points_mostly_beyond_the_last_visit_are_recovered():
     table = steep_cohort(people=150, means=(150, 6, -5, 20), sds=(6, 0.6, 0.8, 4), case_diff=(0, 0, 0, 0))
     fit = auxo.diverge(table, outcome="bmi", centre=12)

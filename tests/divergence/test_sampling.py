@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from auxo.cmdstan.run import take
-from auxo.sampling.importance import sample_by_importance
+from auxo.sampling.importance import Target, sample_by_importance
 from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget
 from auxo.sampling.proposal import Proposal
@@ -32,7 +32,7 @@ def sample(log_density, places, seed):
     modes = [mode_at(x, rng) for x in places]
     monitor = lambda draws: {name: draws[name] for name in "xs"}  # noqa: E731
     return sample_by_importance(
-        Density(log_density), modes, monitor, Budget(min_ess=1000), rng, positive=["s"]
+        Target(Density(log_density), modes, monitor, ["s"]), Budget(min_ess=1000), rng
     )
 
 

@@ -8,14 +8,11 @@ import pandas as pd
 from auxo.clusters.chain import Snapshot
 from auxo.clusters.outcome import Scale
 from auxo.diagnostics import INTERVAL
+from auxo.thinning import evenly_spaced
 
 GRID = np.linspace(0, 1, 25)
 MOST_DRAWS = 500
 CHILDREN_AT_ONCE = 100
-
-
-def spread_out[T](items: Sequence[T], most: int) -> list[T]:
-    return [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items))).astype(int)]
 
 
 def describe(draws: np.ndarray) -> np.ndarray:
@@ -62,7 +59,7 @@ def summarise_curves(
     A cluster's values are averages over its members, with Bayesian bootstrap weights in each draw, so that
     its intervals hold both the uncertainty about each member and the chance of having sampled these members.
     """
-    snapshots = spread_out(snapshots, MOST_DRAWS)
+    snapshots = [snapshots[at] for at in evenly_spaced(len(snapshots), MOST_DRAWS)]
     clusters, width = cluster.max() + 1, len(GRID) + 2 * snapshots[0].slopes.shape[1] - 1
     totals, weight = np.zeros((clusters, width, len(snapshots))), np.zeros((clusters, 1, len(snapshots)))
     children = []

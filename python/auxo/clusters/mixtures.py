@@ -7,10 +7,10 @@ import numpy as np
 from scipy.stats import qmc, wishart
 
 from auxo.clusters.chain import Snapshot
-from auxo.clusters.curves import spread_out
 from auxo.clusters.gibbs.state import POPULATION, Cohort, Priors
 from auxo.clusters.gibbs.sweep import log_likelihoods
 from auxo.clusters.partition import cross_tables
+from auxo.thinning import evenly_spaced
 
 MOST_DRAWS = 256
 FIRST_POINTS, MOST_POINTS = 16, 4096
@@ -32,7 +32,7 @@ class Mixtures(NamedTuple):
     def collect(
         cls, snapshots: Sequence[Snapshot], cluster: np.ndarray, rng: np.random.Generator
     ) -> "Mixtures":
-        snapshots, priors = spread_out(snapshots, MOST_DRAWS), Priors()
+        snapshots, priors = [snapshots[at] for at in evenly_spaced(len(snapshots), MOST_DRAWS)], Priors()
         segments = snapshots[0].mean.shape[1]
         unseen = wishart(segments + priors.extra_freedom, np.eye(segments) / priors.covariance_scale)
         pieces = []

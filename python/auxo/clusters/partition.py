@@ -10,6 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from auxo.clusters.gibbs.compiled import entry
+from auxo.thinning import evenly_spaced
 
 SEARCH_STARTS = 8
 SPARE_CLUSTERS = 4  # that one pass may open; passes repeat, so this caps nothing
@@ -134,10 +135,7 @@ class Partition:
 
 def best_partition(labels: np.ndarray) -> Partition:
     """Climb from draws spread over the chains, and from a single cluster, and keep the best."""
-    starts = [
-        np.zeros(labels.shape[1], int),
-        *labels[np.linspace(0, len(labels) - 1, SEARCH_STARTS).astype(int)],
-    ]
+    starts = [np.zeros(labels.shape[1], int), *labels[evenly_spaced(len(labels), SEARCH_STARTS)]]
     score, cluster = max((climb(labels, start) for start in starts), key=lambda climbed: climbed[0])
 
     tables = cross_tables(labels, cluster)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from auxo.figures import PALETTE, Figure, colour_scales, escape, escaped_levels
+from auxo.thinning import evenly_spaced
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -148,9 +149,7 @@ def between_children(matrix: np.ndarray, order: pd.DataFrame) -> Figure:
         import plotnine as p9
 
         ranked = order.sort_values(["cluster", "certainty"], ascending=[True, False])
-        ranked = ranked.iloc[
-            np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_HEAT_MAP_CHILDREN)).astype(int)
-        ]
+        ranked = ranked.iloc[evenly_spaced(len(ranked), MOST_HEAT_MAP_CHILDREN)]
         row, column = np.indices((len(ranked), len(ranked))).reshape(2, -1)
         cells = pd.DataFrame({"x": column, "y": -row, "p": matrix[ranked.index[row], ranked.index[column]]})
         places = pd.Series(np.arange(len(ranked))).groupby(ranked["cluster"].to_numpy()).agg(["mean", "size"])

@@ -1,6 +1,6 @@
 """What a reader should know before relying on a sound fit. These go in the report, so they name no one."""
 
-from auxo.divergence.criteria import UNRELIABLE_K
+from auxo.diagnostics import MAX_PARETO_K
 from auxo.divergence.result import Divergence
 
 POOR_FIT = 0.01
@@ -16,8 +16,8 @@ def notes_on(result: Divergence) -> list[str]:
             f"People who move the result on their own: {len(influential)}. Check their rows; they are named "
             "in people/influential.csv."
         )
-    if result.metric("max_pareto_k") > UNRELIABLE_K:
-        notes.append(f"elpd_loo is too hopeful for the people whose Pareto k is above {UNRELIABLE_K}.")
+    if result.metric("max_pareto_k") > MAX_PARETO_K:
+        notes.append(f"elpd_loo is too hopeful for the people whose Pareto k is above {MAX_PARETO_K}.")
     if (p_value := result.metric("pp_value_shape")) < POOR_FIT:
         notes.append(
             f"The residuals follow age or group (p = {p_value:.3f}), so the model only approximates the "

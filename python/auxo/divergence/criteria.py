@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from auxo.cmdstan.run import Point
-from auxo.diagnostics import pareto_smoothed
+from auxo.criteria import deviance_criterion, leave_each_out
+from auxo.diagnostics import MAX_PARETO_K
 
 MOST_SMOOTHED = 100
-UNRELIABLE_K = 0.7
 LARGE_SHIFT = 1.0  # in posterior SDs
 AGE_CELLS = 10
 # A model predicts as well as the best if it is within this many elpd of it, or this many standard errors.
@@ -30,17 +30,15 @@ def cross_validate(
 
     `tracked` holds the parameters at the draws that people.stan was given.
     """
-
     elpd, tail = output["elpd_loo"].copy(), np.full(len(ids), np.nan)
     instability = (output["log_predictive"] - elpd)[output["least_stable"]]
     chosen = np.argsort(-instability, kind="stable")[:MOST_SMOOTHED]
     smoothed, log_lik = output["least_stable"][chosen], output["least_stable_log_lik"][:, chosen].T
-    log_weights, tail[smoothed] = map(np.array, zip(*map(pareto_smoothed, -log_lik), strict=True))
-    log_weights -= np.logaddexp.reduce(log_weights, axis=1, keepdims=True)
-    elpd[smoothed] = np.logaddexp.reduce(log_weights + log_lik, axis=1)
+    left_out = leave_each_out(log_lik)
+    elpd[smoothed], tail[smoothed] = left_out.elpd, left_out.pareto_k
 
     values = np.column_stack(list(tracked.values()))
-    shifts = np.exp(log_weights) @ ((values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-300))
+    shifts = left_out.weights @ ((values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-300))
     largest = np.abs(shifts).argmax(axis=1)
     moved = pd.DataFrame(
         {
@@ -50,7 +48,7 @@ def cross_validate(
             "shift": shifts[np.arange(len(shifts)), largest],
         }
     )
-    matters = (moved["pareto_k"] > UNRELIABLE_K) | (moved["shift"].abs() > LARGE_SHIFT)
+    matters = (moved["pareto_k"] > MAX_PARETO_K) | (moved["shift"].abs() > LARGE_SHIFT)
     people = {
         "id": ids,
         "elpd_loo": elpd + log_jacobian,
@@ -59,12 +57,6 @@ def cross_validate(
     }
     influential = moved[matters].sort_values("shift", key=np.abs, ascending=False, ignore_index=True)
     return CrossValidation(pd.DataFrame(people), influential)
-
-
-def deviance_criterion(mean_deviance: float, deviance_at_mean: float) -> tuple[float, float]:
-    """DIC and pD as Spiegelhalter et al. (2002) define them: pD is not half the deviance's variance."""
-    effective_parameters = mean_deviance - deviance_at_mean
-    return mean_deviance + effective_parameters, effective_parameters
 
 
 def sum_with_error(terms: pd.Series) -> tuple[float, float]:

@@ -22,6 +22,7 @@ from auxo.divergence.quadrature import (
 )
 from auxo.divergence.starts import spread_out_starts
 from auxo.progress import log, stage
+from auxo.sampling.importance import Target
 from auxo.sampling.modes import Mode, mass_shares
 from auxo.sampling.nuts import sample_nuts
 from auxo.sampling.posterior import Budget, Posterior
@@ -65,9 +66,9 @@ def estimate(problem: Problem, starts: Sequence[Point] | None = None, to_beat: f
     with Model(program, problem.stan_data(), options.seed) as model:
         with stage("Finding pilot estimates"):
             places = explore(problem, program, starts or spread_out_starts(problem), rng)
-            modes = find_modes(problem, model, places)
+            modes, grid_size = find_modes(problem, model, places)
             if problem.has_corner and not options.prior_only:
-                gain = _corner_gain(problem, model, modes)
+                gain = _corner_gain(problem, model, modes, grid_size)
         if gain is not None and gain < _corner_parameters(problem) + CORNER_MARGIN:
             log.info("  the data show no corner: fitting a straight line")
             return replace(estimate(problem.straightened()), corner_gain=gain)
@@ -78,7 +79,7 @@ def estimate(problem: Problem, starts: Sequence[Point] | None = None, to_beat: f
             return Estimate(problem, modes, posterior, unused, model.data_json(), np.empty(0), np.nan)
 
         budget = replace(budget, persistent=modes[0].log_density > to_beat - OUT_OF_CONTENTION)
-        posterior, verdict = _sample_with_sound_rule(problem, model, modes, budget, rng)
+        posterior, verdict = _sample_with_sound_rule(problem, model, modes, grid_size, budget, rng)
         parameters = parameters_of(posterior.pooled, problem.layout)
         log_lik = (
             posterior.pooled if "log_lik" in posterior.draws else model.generate(parameters, WITH_TOTAL)
@@ -88,16 +89,15 @@ def estimate(problem: Problem, starts: Sequence[Point] | None = None, to_beat: f
         return Estimate(problem, modes, posterior, verdict, model.data_json(), log_lik[:, 0], at_mean, gain)
 
 
-def _corner_gain(problem: Problem, model: Model, modes: Sequence[Mode]) -> float:
+def _corner_gain(problem: Problem, model: Model, modes: Sequence[Mode], grid_size: int) -> float:
     line = problem.straightened()
     changes = {**prior_data(line.priors), "correlations": 0, **Rule(0, 1).data}
     (optimum,) = model.optimize(spread_out_starts(line), [changes])
     if optimum is None:
         return np.inf
     straight = model.generate(stack([optimum.point]), changes | WITH_TOTAL)["log_lik"]
-    return float(
-        model.generate(stack([mode.point for mode in modes]), WITH_TOTAL)["log_lik"].max() - straight[0, 0]
-    )
+    bent = model.generate(stack([mode.point for mode in modes]), {**Rule(0, grid_size).data, **WITH_TOTAL})
+    return float(bent["log_lik"].max() - straight[0, 0])
 
 
 def _corner_parameters(problem: Problem) -> int:
@@ -105,32 +105,33 @@ def _corner_parameters(problem: Problem) -> int:
 
 
 def _sample_with_sound_rule(
-    problem: Problem, model: Model, modes: list[Mode], budget: Budget, rng: np.random.Generator
+    problem: Problem,
+    model: Model,
+    modes: list[Mode],
+    grid_size: int,
+    budget: Budget,
+    rng: np.random.Generator,
 ) -> tuple[Posterior, Verdict]:
     def draw(rule: Rule, earlier: Posterior | None = None) -> Posterior:
         model.update(rule.data)
+        exact = {**Rule(0, rule.grid_size).data, **WITH_TOTAL} if rule.nodes else None
         with stage("Sampling"):
             return sample(
-                model,
-                modes,
-                problem.named,
-                budget,
-                rng,
-                positive=POSITIVE,
-                changes=WITH_TOTAL,
-                exact={**Rule(0, rule.grid_size).data, **WITH_TOTAL} if rule.nodes else None,
-                earlier=earlier,
+                Target(model, modes, problem.named, POSITIVE, WITH_TOTAL, exact), budget, rng, earlier
             )
 
     if not problem.has_corner:  # no visit feels the change point, so one node is exact
         return draw(Rule(0, 1)), Verdict(Rule(0, 1), 0.0, True)
     people, points = problem.rows["N"], flatten(stack([mode.point for mode in modes]))
     with stage("Checking the quadrature"):
-        rule = Rule(GAUSS_RULES[0][0], GRID_SIZES[0], points)
+        rule = Rule(GAUSS_RULES[0][0], grid_size, points)
         if (rough := _rough_draws(modes)) is None:
-            rule = Rule(GAUSS_RULES[2][0], GRID_SIZES[0], points)
+            rule = Rule(GAUSS_RULES[2][0], grid_size, points)
         elif not (check := Check(model, people, rough, FIRST_CHECK_DRAWS)).judge(rule, WITH_MARGIN).passed:
-            rule = check.refine(rule, points).rule
+            if (better := check.refine(rule, points)).passed:
+                rule = better.rule
+            else:  # not even the finest grid will do, so a long run would only put off saying so
+                budget = replace(budget, persistent=False)
     posterior = draw(rule)
     for refits in range(MOST_REFITS + 1):
         with stage("Checking the quadrature"):

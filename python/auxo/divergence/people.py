@@ -36,11 +36,6 @@ class Request:
     curve_ages: np.ndarray | None = None
 
 
-def spaced(total: int, count: int) -> np.ndarray:
-    """The positions of at most `count` evenly spaced draws."""
-    return np.linspace(0, total - 1, min(count, total)).astype(int)
-
-
 def request_data(request: Request) -> StanData:
     """The inputs of people.stan that are the same for every share of the people."""
     draws = request.effect_draws

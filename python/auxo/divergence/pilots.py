@@ -39,10 +39,10 @@ def explore(
         return [optimum.point for optimum in _climb(problem, model, starts, 4 * SETTLED, GRID_SIZES[0])]
 
 
-def find_modes(problem: Problem, model: Model, starts: Sequence[Point]) -> list[Mode]:
-    """The modes that hold any mass to speak of, the largest first."""
+def find_modes(problem: Problem, model: Model, starts: Sequence[Point]) -> tuple[list[Mode], int]:
+    """The modes that hold any mass to speak of, the largest first, and the size of grid that they needed."""
     if not problem.has_corner or problem.options.prior_only:
-        return describe_modes(model, _finite(model.optimize(starts)))
+        return describe_modes(model, _finite(model.optimize(starts))), 1
     grid_size = GRID_SIZES[0]
     optima = _climb(problem, model, starts, SETTLED, grid_size)
     while (finer := _sufficient_grid(problem, model, optima[0].point, grid_size)) > grid_size:
@@ -57,7 +57,8 @@ def find_modes(problem: Problem, model: Model, starts: Sequence[Point]) -> list[
         is_mode = mode.draws is not None or mode.log_density > peak + 1
         if is_mode and all(distance(kept, mode.point) > 1 for kept in modes):
             modes.append(mode)
-    return [mode for mode, share in zip(modes, mass_shares(modes), strict=True) if share > SMALLEST_SHARE]
+    shares = zip(modes, mass_shares(modes), strict=True)
+    return [mode for mode, share in shares if share > SMALLEST_SHARE], grid_size
 
 
 def _climb(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from auxo.cmdstan.build import build
 from auxo.cmdstan.run import Draws, Model, parameters_of, take
-from auxo.diagnostics import INTERVAL, pareto_k
+from auxo.diagnostics import INTERVAL, MAX_PARETO_K, effective_size, pareto_k
 from auxo.divergence.answers import Answers
 from auxo.divergence.estimate import Estimate, estimate
 from auxo.divergence.priors import Priors, prior_data, rescaled
@@ -61,10 +61,9 @@ def _reweighted(problem: Problem, draws: Draws, sets: dict[str, Priors]) -> dict
         as_fitted = model.generate(parameters)["log_density"]
         for name, priors in sets.items():
             log_weights = model.generate(parameters, prior_data(priors))["log_density"] - as_fitted
-            weights = np.exp(log_weights - np.logaddexp.reduce(log_weights))
-            effective = 1 / (weights @ weights) / len(weights)
-            if effective > 0.95 or (effective > FEWEST_EFFECTIVE and pareto_k(log_weights) < 0.7):
-                resampled[name] = take(draws, resample(log_weights, len(weights)))
+            effective = effective_size(log_weights) / len(log_weights)
+            if effective > 0.95 or (effective > FEWEST_EFFECTIVE and pareto_k(log_weights) < MAX_PARETO_K):
+                resampled[name] = take(draws, resample(log_weights, len(log_weights)))
     return resampled
 
 

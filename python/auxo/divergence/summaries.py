@@ -21,6 +21,7 @@ from auxo.divergence.result import EFFECT_DRAWS_FILE, Divergence
 from auxo.divergence.sensitivity import prior_sensitivity
 from auxo.progress import stage
 from auxo.sampling.modes import mass_shares
+from auxo.thinning import evenly_spaced
 
 
 def summarise_fit(fitted: Estimate) -> Divergence:
@@ -95,9 +96,9 @@ def _info(fitted: Estimate, answers: Answers) -> dict[str, object]:
 def _add_people(result: Divergence, fitted: Estimate, answers: Answers, groups: pd.Categorical) -> None:
     problem, parameters = fitted.problem, fitted.parameters
     visits, rows = problem.visits, problem.rows
-    for_loo = people.spaced(len(parameters), people.LOO_DRAWS)
+    for_loo = evenly_spaced(len(parameters), people.LOO_DRAWS)
     request = people.Request(
-        effect_draws=parameters[people.spaced(len(parameters), people.EFFECT_DRAWS)],
+        effect_draws=parameters[evenly_spaced(len(parameters), people.EFFECT_DRAWS)],
         window=_window(answers),
         rule=fitted.quadrature.rule,
         autocorrelated=problem.options.autocorrelation,

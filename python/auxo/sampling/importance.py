@@ -11,7 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from auxo.cmdstan.run import Data, Draws, Model, concatenate, flatten, parameters_of, stack, take, unflatten
-from auxo.diagnostics import convergence_problems, pareto_k, smallest_ess, summarise
+from auxo.diagnostics import (
+    MAX_PARETO_K,
+    convergence_problems,
+    effective_size,
+    pareto_k,
+    smallest_ess,
+    summarise,
+)
 from auxo.progress import log
 from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget, Monitor, Posterior
@@ -34,9 +41,20 @@ ATTEMPTS, PROPOSALS_PER_ESS = 3, 2.2
 OUTSIZE = 3  # in log weight, above that of four in five proposals
 BRIEF_ROUNDS = 4
 NEARLY = 0.65
-MAX_PARETO_K = 0.7
 MAX_PROPOSALS = 80_000
 MAX_COMPONENTS = 8
+
+
+@dataclass(frozen=True)
+class Target:
+    """A posterior to sample, and how its program reports the density."""
+
+    model: Model
+    modes: Sequence[Mode]
+    monitor: Monitor
+    positive: Collection[str]  # the parameters with a lower bound of zero
+    changes: Data | None = None  # the data that switch `log_density` on
+    exact: Data | None = None  # if that density is approximate: the data for confirming outsize weights
 
 
 @dataclass(frozen=True)
@@ -50,31 +68,21 @@ class _Batch:
 
 
 def sample_by_importance(
-    model: Model,
-    modes: Sequence[Mode],
-    monitor: Monitor,
-    budget: Budget,
-    rng: np.random.Generator,
-    *,
-    positive: Collection[str],
-    changes: Data | None = None,
-    exact: Data | None = None,
-    earlier: Posterior | None = None,
+    target: Target, budget: Budget, rng: np.random.Generator, earlier: Posterior | None = None
 ) -> Posterior:
-    """Every mode must be a peak. `changes` are the data that switch the program's `log_density` on.
+    """Every mode must be a peak.
 
-    If that density is approximate, `exact` are the changes under which outsize weights are worked out again.
     An `earlier` posterior of nearly the same density gives the first proposal in place of the modes.
     """
-    like = modes[0].point
-    is_positive = flatten(stack([{name: np.full(np.shape(like[name]), name in positive) for name in like}]))[
-        0
-    ]
+    model, like, exact = target.model, target.modes[0].point, target.exact
+    (is_positive,) = flatten(
+        stack([{name: np.full(np.shape(like[name]), name in target.positive) for name in like}])
+    )
 
     def evaluate(proposal: Proposal, count: int) -> _Batch:
         values = proposal.sample(count, rng)
         parameters = unflatten(values, like)
-        outputs, proposed = model.generate(parameters, changes), proposal.log_density(values)
+        outputs, proposed = model.generate(parameters, target.changes), proposal.log_density(values)
         rough = np.nan_to_num(outputs["log_density"] - proposed, nan=-np.inf)
         if exact is not None and (outsize := rough > np.quantile(rough, 0.8, method="lower") + OUTSIZE).any():
             for name, again in model.generate(take(parameters, outsize), exact).items():
@@ -82,7 +90,7 @@ def sample_by_importance(
         log_density = np.where(np.isfinite(outputs["log_density"]), outputs["log_density"], -np.inf)
         return _Batch(proposal, count, values, log_density, log_density - proposed, parameters | outputs)
 
-    proposal = Proposal.at_modes(modes, is_positive, rng)
+    proposal = Proposal.at_modes(target.modes, is_positive, rng)
     if earlier is not None:
         draws = flatten(parameters_of(earlier.pooled, like))
         components = _components(smallest_ess(earlier.summary), is_positive.size)
@@ -93,7 +101,7 @@ def sample_by_importance(
         batches = [evaluate(proposal, int(count * max(1, is_positive.size / 16)))]
         for attempt in range(ATTEMPTS):
             log_weights = np.concatenate([batch.log_weights for batch in batches])
-            efficiency = _effective_size(log_weights) / len(log_weights)
+            efficiency = effective_size(log_weights) / len(log_weights)
             log.debug(f"  {len(log_weights)} proposals, efficiency {efficiency:.2f}")
             if efficiency < (wanted / 2 if attempt else wanted) or budget.is_spent:
                 break
@@ -104,19 +112,14 @@ def sample_by_importance(
             if total > len(log_weights):
                 kept_share = len(batches[0].values) / batches[0].proposed
                 batches.append(evaluate(proposal, max(100, int((total - len(log_weights)) / kept_share))))
-            if not (posterior := _run_chains(batches, monitor, budget, rng)).problems:
+            if not (posterior := _run_chains(batches, target.monitor, budget, rng)).problems:
                 return posterior
             if smallest_ess(posterior.summary) < NEARLY * budget.min_ess:
                 break  # a few heavy weights mark a place that the next proposal should cover
         explored += batches
         if budget.is_spent or sum(batch.proposed for batch in explored) > MAX_PROPOSALS:
             break
-    return _run_chains(batches, monitor, budget, rng)
-
-
-def _effective_size(log_weights: np.ndarray) -> float:
-    weights = np.exp(log_weights - log_weights.max())
-    return float(weights.sum() ** 2 / (weights @ weights))
+    return _run_chains(batches, target.monitor, budget, rng)
 
 
 def _components(effective_draws: float, parameters: int) -> int:
@@ -131,10 +134,10 @@ def _adapted(batches: Sequence[_Batch], rng: np.random.Generator) -> Proposal:
     size = values.shape[1]
     # Flattening the weights moves the proposal only as far as the draws can support.
     for _ in range(50):
-        if _effective_size(log_weights) >= min(8 * size, len(values) / 4):
+        if effective_size(log_weights) >= min(8 * size, len(values) / 4):
             break
         log_weights *= 0.85
-    components = _components(_effective_size(log_weights), size)
+    components = _components(effective_size(log_weights), size)
     weights = np.exp(log_weights - log_weights.max())
     matter = weights > 1e-3 * weights.mean()
     return batches[-1].proposal.refitted(values[matter], weights[matter], components, rng)
@@ -160,7 +163,7 @@ def _run_chains(
         "chains": CHAINS,
         "draws": states.size,
         "proposals": len(log_weights),
-        "efficiency": _effective_size(log_weights) / len(log_weights),
+        "efficiency": effective_size(log_weights) / len(log_weights),
         "pareto_k": tail,
     }
     return Posterior(draws, summary, problems, sampler)

@@ -1,55 +1,33 @@
 """The choice of sampler: the fast one where it can show that it works, NUTS otherwise."""
 
 import contextlib
-from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from auxo.cmdstan.run import Data, Model
 from auxo.progress import log
-from auxo.sampling.importance import sample_by_importance
-from auxo.sampling.modes import Mode, mass_shares
+from auxo.sampling.importance import Target, sample_by_importance
+from auxo.sampling.modes import mass_shares
 from auxo.sampling.nuts import OutOfTime, sample_nuts
-from auxo.sampling.posterior import Budget, Monitor, Posterior
+from auxo.sampling.posterior import Budget, Posterior
 
 # NUTS cannot weigh modes that it cannot pass between, so a rival above this share fails its R-hat.
 NUTS_SHARE = 0.02
 
 
 def sample(
-    model: Model,
-    modes: Sequence[Mode],
-    monitor: Monitor,
-    budget: Budget,
-    rng: np.random.Generator,
-    *,
-    positive: Collection[str],
-    changes: Data | None = None,
-    exact: Data | None = None,
-    earlier: Posterior | None = None,
+    target: Target, budget: Budget, rng: np.random.Generator, earlier: Posterior | None = None
 ) -> Posterior:
-    """`positive` names the parameters with a lower bound of zero; `changes` switch `log_density` on."""
-    first = None
+    first, modes = None, target.modes
     if all(mode.draws is not None for mode in modes):
         with contextlib.suppress(np.linalg.LinAlgError):
-            first = sample_by_importance(
-                model,
-                modes,
-                monitor,
-                budget,
-                rng,
-                positive=positive,
-                changes=changes,
-                exact=exact,
-                earlier=earlier,
-            )
+            first = sample_by_importance(target, budget, rng, earlier)
     if first is not None and not (first.problems and budget.persistent):
         return first
     log.info("  the posterior is far from normal: using NUTS, which is slower")
     try:
         weighty = [mode for mode, share in zip(modes, mass_shares(modes), strict=True) if share > NUTS_SHARE]
-        posterior = sample_nuts(model, weighty, monitor, budget)
+        posterior = sample_nuts(target.model, weighty, target.monitor, budget)
     except OutOfTime:
         if first is None:
             raise

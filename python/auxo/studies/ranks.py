@@ -7,6 +7,7 @@ import numpy as np
 from auxo.cmdstan.run import Data, Draws, Model, Point, concatenate, stack, take
 from auxo.studies.replicates import Row
 from auxo.studies.uniformity import DRAWS
+from auxo.thinning import evenly_spaced
 
 RANK_COLUMNS = ["parameter", "truth", "mean", "sd", "rank"]
 # The wrong likelihood takes the residual SD to be sigma, in data where it is this many times sigma.
@@ -16,7 +17,7 @@ WRONG_NOISE = 1.15
 def thinned(pooled: Draws) -> Draws:
     """Draws so far apart that they are nearly independent: a sound fit has four times as many."""
     count = len(next(iter(pooled.values())))
-    return take(pooled, ((np.arange(DRAWS) + 0.5) * count / DRAWS).astype(int))
+    return take(pooled, evenly_spaced(count, DRAWS))
 
 
 def rank_rows(truth: Mapping[str, np.ndarray], draws: Mapping[str, np.ndarray]) -> list[Row]:
