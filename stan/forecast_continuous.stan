@@ -3,7 +3,7 @@
 // Log height and log weight follow smooth mean curves, and each covariate adds a curve of its own.
 // A child's deviation from them is linear between knots. From knot to knot it takes a step that
 // depends on where the child is and on the last step, in a way that changes smoothly with age.
-// Measurements add independent noise, and the deviation in log weight is then skewed.
+// Measurements add independent noise, and the deviation in build (log BMI) is then skewed.
 // The children's deviations are integrated out exactly.
 //
 // This extends the model of Kauppala, Susi and Kulathinal (doi:10.1002/sim.70421).
@@ -34,6 +34,9 @@ data {
   ordered[J + 4] curve_knots;
   ordered[K] child_knots;
   ordered[R] trend_knots;
+  
+  // Build is log weight minus this multiple of log height: 2 for BMI.
+  real<lower=0> height_power;
   
   // Priors, for height then weight; see smooth_lpdf (five numbers) and walk_lpdf (three).
   array[2] vector[5] curve_prior;
@@ -94,6 +97,13 @@ transformed data {
   array[sum(n_cells)] int cells = measured_cells(observed, 1, N_visits);
   array[N_children + 1] int cell_start = run_starts(n_cells);
   
+  // The height that each weight is set against. A child who was never measured counts as average.
+  array[N] int height_row = nearest_heights(observed, row_age, visit_start);
+  vector[N] row_power;
+  for (n in 1 : N) {
+    row_power[n] = height_power * (observed[height_row[n], 1] > 0);
+  }
+  
   // The layout that batched_normal_densities works on.
   int most = use_likelihood * max(n_cells);
   vector[2 * N] place = append_row(1 + row_age, -1 - row_age);
@@ -113,7 +123,7 @@ transformed data {
   array[entries + 1] int map_starts = run_starts(rep_array(4, entries));
 }
 parameters {
-  // J spline coefficients of mean log height or median log weight, then J for each covariate.
+  // J spline coefficients of typical log height or log weight, then J for each covariate.
   matrix[J * (1 + P), 2] curve;
   vector[3] start; // at the first knot: two log SDs, and atanh of the correlation
   vector[2] momentum; // atanh of the share of a step that carries on into the next
@@ -130,11 +140,13 @@ transformed parameters {
   if (most > 0) {
     vector[2 * N] deviation = rep_vector(0, 2 * N);
     vector[N] row_skew = row_trend * skew;
-    vector[N] weight_deviation = logs[ : , 2] - design * curve[ : , 2];
     deviation[1 : N] = logs[ : , 1] - design * curve[ : , 1];
-    deviation[N + 1 : 2 * N] = unskewed(weight_deviation, row_skew);
+    vector[N] for_height = row_power .* deviation[height_row];
+    vector[N] skewed_build = logs[ : , 2] - design * curve[ : , 2] - for_height;
+    vector[N] build = unskewed(skewed_build, row_skew);
+    deviation[N + 1 : 2 * N] = for_height + build;
     vector[2 * N] noise = to_vector(row_trend * exp(2 * log_noise_sd));
-    vector[N] log_jacobian = -is_weighed .* log_skewed_slope(deviation[N + 1 : 2 * N], row_skew)
+    vector[N] log_jacobian = -is_weighed .* log_skewed_slope(build, row_skew)
                              - (logs[ : , 1] + logs[ : , 2]);
     
     matrix[2 * K, 2 * K] at_knots = knot_covariance(start, pull, momentum, log_shock_sd,
@@ -182,8 +194,10 @@ generated quantities {
                                                     shock_link, step_trend);
     matrix[N, 2] centre = design * curve;
     vector[N] row_skew = row_trend * skew;
-    vector[2 * N] deviation = append_row(logs[ : , 1] - centre[ : , 1],
-                                         unskewed(logs[ : , 2] - centre[ : , 2], row_skew));
+    vector[2 * N] deviation = to_vector(logs - centre);
+    vector[N] for_height = row_power .* deviation[height_row];
+    deviation[N + 1 : ] = for_height + unskewed(deviation[N + 1 : ] - for_height, row_skew);
+    matrix[2, 2] to_build = [[1, 0], [-height_power, 1]];
     vector[2 * N] noise = to_vector(row_trend * exp(2 * log_noise_sd));
     if (plug_in) {
       // Not quite zero, so that two targets at one age still have a factorisation.
@@ -210,9 +224,10 @@ generated quantities {
       (u, factor) = conditional_normal(joint, known);
       for (t in 1 : save_distribution * T) {
         int n = own[m + 2 * t - 1];
-        vector[2] means = [centre[n, 1] + u[2 * t - 1], u[2 * t]]';
-        matrix[2, 2] covariance = tcrossprod(factor[2 * t - 1 : 2 * t]);
-        distribution[n - N_visits] = distribution_row(means, covariance, centre[n, 2], row_skew[n]);
+        vector[2] means = [centre[n, 1], 0]' + to_build * u[2 * t - 1 : 2 * t];
+        matrix[2, 2] covariance = tcrossprod(to_build * factor[2 * t - 1 : 2 * t]);
+        real typical = to_build[2] * centre[n]';
+        distribution[n - N_visits] = distribution_row(means, covariance, typical, row_skew[n]);
       }
       if (save_forecast && !(plug_in && m > 0)) {
         u = multi_normal_cholesky_rng(u, factor);
@@ -220,7 +235,8 @@ generated quantities {
       for (t in 1 : save_forecast * T) {
         int n = own[m + 2 * t - 1];
         forecast[n - N_visits, 1] = exp(centre[n, 1] + u[2 * t - 1]);
-        forecast[n - N_visits, 2] = exp(centre[n, 2] + skewed(u[2 * t], row_skew[n]));
+        real build = skewed(to_build[2] * u[2 * t - 1 : 2 * t], row_skew[n]);
+        forecast[n - N_visits, 2] = exp(centre[n, 2] + height_power * u[2 * t - 1] + build);
       }
     }
   }

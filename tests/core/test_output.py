@@ -174,9 +174,9 @@ def test_damaged_and_newer_results_do_not_load(tmp_path):
     with pytest.raises(InputError, match=r"summary\.csv is missing or has changed"):
         auxo.load(tmp_path)
     manifest = json.loads((tmp_path / "run.json").read_bytes())
-    (tmp_path / "run.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    (tmp_path / "run.json").write_text(json.dumps(manifest | {"format_version": 99}))
     for use in (auxo.load, check_output_folder):
-        with pytest.raises(InputError, match="format version 2"):
+        with pytest.raises(InputError, match="format version 99"):
             use(tmp_path)
 
 

@@ -35,7 +35,7 @@ def with_target(visits, target):
 class Continuous:
     def __init__(self, settings, parameters):
         self.settings, self.parameters = settings, parameters
-        self.knots = np.array(settings["child_knots"])
+        self.knots, self.power = np.array(settings["child_knots"]), settings["height_power"]
         # The state is the deviation and the step that led to it. Its covariance with the past is carried on.
         log_sds, link = parameters["start"][:2], parameters["start"][2]
         middles = (self.knots[1:] + self.knots[:-1]) / 2
@@ -76,28 +76,40 @@ class Continuous:
         noise = [self.trend(variances[:, kind], age) for age, kind in zip(ages, kinds, strict=True)]
         return loadings @ self.at_knots @ loadings.T + np.diag(noise)
 
-    def latent(self, ages, kinds, logs, covariates):
-        pairs = zip(logs - self.centre(ages, kinds, covariates), self.skew(ages, kinds), strict=True)
-        return np.array([brentq(lambda u, d=d, s=s: skewed(u, s) - d, -20, 20, xtol=1e-14) for d, s in pairs])
+    def build_of(self, visits, covariates):
+        """Each cell's deviation as the part that is normal already, and the part that is skewed."""
+        ages, kinds, logs = cells(visits)
+        deviation = logs - self.centre(ages, kinds, covariates)
+        plain, heights = np.where(kinds, 0, deviation), np.flatnonzero(kinds == 0)
+        row = np.nonzero(~np.isnan(visits[:, 1:]))[0]
+        for cell in np.flatnonzero(kinds) if len(heights) else []:
+            nearest = min(heights, key=lambda h, cell=cell: (row[h] != row[cell], abs(ages[h] - ages[cell])))
+            plain[cell] = self.power * deviation[nearest]
+        pairs = zip(deviation - plain, self.skew(ages, kinds), strict=True)
+        build = [brentq(lambda u, d=d, s=s: skewed(u, s) - d, -20, 20, xtol=1e-14) for d, s in pairs]
+        return plain, np.array(build)
 
     def log_likelihood(self, visits, covariates):
-        ages, kinds, logs = cells(visits)
-        u, skew = self.latent(ages, kinds, logs, covariates), self.skew(ages, kinds)
-        slope = skewed(u + 1e-20j, skew).imag * 1e20
-        density = multivariate_normal(cov=self.covariance(ages, kinds)).logpdf(u)
+        (ages, kinds, logs), (plain, build) = cells(visits), self.build_of(visits, covariates)
+        slope = skewed(build + 1e-20j, self.skew(ages, kinds)).imag * 1e20
+        density = multivariate_normal(cov=self.covariance(ages, kinds)).logpdf(plain + build)
         return density - np.log(slope).sum() - logs.sum()
 
     def distribution(self, visits, covariates, target):
-        ages, kinds, logs = with_target(visits, target)
-        known = self.latent(ages[:-2], kinds[:-2], logs, covariates)
+        ages, kinds, _ = with_target(visits, target)
+        known = sum(self.build_of(visits, covariates))
         mean, covariance = condition(np.zeros(len(ages)), self.covariance(ages, kinds), known)
         height, weight = self.centre(ages, kinds, covariates)[-2:]
-        return family(mean + np.array([height, 0]), covariance, weight, self.skew(target, 1))
+        turn = np.array([[1, 0], [-self.power, 1]])
+        mean, covariance = turn @ mean + [height, 0], turn @ covariance @ turn.T
+        return family(mean, covariance, weight - self.power * height, self.skew(target, 1))
 
     def simulate(self, ages, covariates, rng):
         ages, kinds = np.repeat(ages, 2), np.tile([0, 1], len(ages))
         u = np.linalg.cholesky(self.covariance(ages, kinds)) @ rng.normal(size=len(ages))
-        return np.exp(self.centre(ages, kinds, covariates) + skewed(u, self.skew(ages, kinds))).reshape(-1, 2)
+        for_height = self.power * kinds * np.repeat(u[::2], 2)
+        deviation = for_height + skewed(u - for_height, self.skew(ages, kinds))
+        return np.exp(self.centre(ages, kinds, covariates) + deviation).reshape(-1, 2)
 
 
 class Banded:
@@ -160,12 +172,13 @@ def family(mean, covariance, offset=0, skew=0):
     return np.array([*mean, *sds, covariance[0, 1] / sds.prod(), offset, skew])
 
 
-def draw_from_family(rows, count, rng):
+def draw_from_family(rows, power, count, rng):
     """Heights, weights and BMIs from an equal mixture of rows of `family`."""
     height_mean, u_mean, height_sd, u_sd, rho, offset, skew = np.repeat(rows, count // len(rows), axis=0).T
     first, second = rng.normal(size=(2, len(rho)))
     height = np.exp(height_mean + height_sd * first)
     weight = np.exp(offset + skewed(u_mean + u_sd * (rho * first + np.sqrt(1 - rho**2) * second), skew))
+    weight *= height**power
     return pd.DataFrame({"height": height, "weight": weight, "bmi": weight / (height / 100) ** 2})
 
 

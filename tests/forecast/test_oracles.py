@@ -101,7 +101,8 @@ def test_a_forecast_is_the_dense_mixture_over_the_posterior(fit):
     covariates = [1 - covariate["centres"][0] for covariate in fit.info["covariates"]]
     visits, draws = history[["age", "height", "weight"]].to_numpy(dtype=float), fit.engine.spread_draws(400)
     rows = [oracle_at(fit, draws, at).distribution(visits, covariates, 7.2) for at in range(400)]
-    for outcome, values in draw_from_family(rows, 400_000, np.random.default_rng(2)).items():
+    power = fit.info["settings"].get("height_power", 0)
+    for outcome, values in draw_from_family(rows, power, 400_000, np.random.default_rng(2)).items():
         limits = found[[f"{outcome}_lower", outcome, f"{outcome}_upper"]].to_numpy(dtype=float)
         np.testing.assert_allclose(
             np.log(limits), np.log(values.quantile([0.05, 0.5, 0.95])), atol=0.06 * np.log(values).std()
@@ -109,7 +110,8 @@ def test_a_forecast_is_the_dense_mixture_over_the_posterior(fit):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_quantiles_probabilities_and_moments_match_simulation(seed):
+@pytest.mark.parametrize("power", [0, 2])
+def test_quantiles_probabilities_and_moments_match_simulation(seed, power):
     """The SDs range from a child weighed today but never measured, to the reverse."""
     rng = np.random.default_rng(seed)
     sds = [(0.045, 0.02), (0.004, 0.2), (0.045, 0.2), (0.01, 0.05)][seed % 4]
@@ -123,8 +125,8 @@ def test_quantiles_probabilities_and_moments_match_simulation(seed):
         0.005,
         0.05,
     ]
-    predictive, shares = Predictive.from_stan(rows[:, None]), [0.005, 0.1, 0.5, 0.975]
-    for outcome, values in draw_from_family(rows, 500_000, rng).items():
+    predictive, shares = Predictive.from_stan(rows[:, None], power), [0.005, 0.1, 0.5, 0.975]
+    for outcome, values in draw_from_family(rows, power, 500_000, rng).items():
         quantiles = predictive.quantiles(outcome, shares)
         for share, quantile in zip(shares, quantiles, strict=True):
             assert predictive.cdf(outcome, quantile) == pytest.approx(share, abs=2e-5)

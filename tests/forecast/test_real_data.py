@@ -23,7 +23,6 @@ def test_nghs_forecasts_are_much_closer_and_calibrated(nghs):
         assert 0.87 <= ours[f"cover_{outcome}"] <= 0.93
 
 
-@pytest.mark.xfail(strict=True, reason="Pred-P understates the heaviest BMIs; see docs/forecast.md")
 def test_nghs_population_has_the_observed_skewness(nghs):
     _, ours = nghs
     assert abs(ours["skewness_pred_p"] - ours["skewness_observed"]) <= 0.4

@@ -1,5 +1,6 @@
 """The Stan programs as single files, with their inputs, for use without Python."""
 
+import json
 import os
 import re
 from importlib import import_module
@@ -93,6 +94,8 @@ From R, with cmdstanr:
 
     Rscript sample.R {name}.stan people/data.json inits.json metric.json"""
     inputs = {exported: fit.files[kept] for kept, exported in FIT_INPUTS.items()}
+    if f"stan/{name}.stan" not in fit.files:  # the upgraded settings hold what the newer program needs
+        inputs["people/data.json"] = json.dumps(fit.info["settings"] | json.loads(inputs["people/data.json"]))
     return {"README.md": _readme(usage, {name: source}), f"{name}.stan": source, **inputs}
 
 

@@ -20,6 +20,7 @@ from auxo.visits import Visits
 CURVE_SPACING, TREND_SPACING = 1.5, 3.0
 CHILD_SPACINGS = (0.6, 1.0)  # as close as the visits, within these limits
 MARGIN = 0.5
+HEIGHT_POWER = 2  # the skew is BMI's: on weight itself it misses the heaviest children
 MAX_VISITS = 15_000
 FEWEST_PER_GROUP = 100
 MOST_CODES = 6
@@ -42,7 +43,8 @@ class ContinuousPriors:
     momentum: Numbers = ((0.4, 0.35), (0.25, 0.35))
     log_shock_sd: Numbers = ((log(0.009), 0.7, 0.35), (log(0.045), 0.7, 0.35))
     shock_link: Numbers = (0.4, 0.4, 0.2)
-    log_noise_sd: Numbers = ((log(0.004), 0.5, 0.25), (log(0.02), 0.5, 0.25))
+    # Smaller steps would split the posterior in two where the precision of measurement changes with age.
+    log_noise_sd: Numbers = ((log(0.004), 0.5, 0.6), (log(0.02), 0.5, 0.6))
     skew: Numbers = (0.15, 0.25, 0.1)
 
 
@@ -83,6 +85,7 @@ def design_continuous(
     priors = priors or ContinuousPriors()
     settings = {
         "P": columns.shape[1],
+        "height_power": HEIGHT_POWER,
         **_knots(reach, everyone),
         **{f"{name}_prior": np.array(prior).tolist() for name, prior in asdict(priors).items()},
     }

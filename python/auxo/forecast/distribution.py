@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri, roots_hermitenorm
 
 BEND_WIDTH = 0.2  # of the sinh-arcsinh family, as in forecast_deviations.stanfunctions
 LOG_CM2_PER_M2 = np.log(1e4)
-# BMI's probabilities integrate over height. The steeper the integrand, the more nodes it gets.
+# Probabilities may integrate over height. The steeper the integrand, the more nodes it gets.
 STEEPNESS, NODES = [0.6, 1.5], [5, 21, 81]
 PROBIT_TOLERANCE = 1e-3  # the step that follows leaves an error a hundred times smaller
 
@@ -18,14 +18,15 @@ class Predictive:
     """For each target, an equal mixture over posterior draws of the family in Stan's `distribution_row`."""
 
     values: np.ndarray  # the family's seven parameters, by draw, by target
+    height_power: float
 
     @classmethod
-    def from_stan(cls, distribution: np.ndarray) -> "Predictive":
-        return cls(np.ascontiguousarray(np.moveaxis(distribution, -1, 0)))
+    def from_stan(cls, distribution: np.ndarray, height_power: float) -> "Predictive":
+        return cls(np.ascontiguousarray(np.moveaxis(distribution, -1, 0)), height_power)
 
     def take(self, chosen: np.ndarray) -> "Predictive":
         """The targets where the mask is true."""
-        return self if chosen.all() else Predictive(self.values[..., chosen])
+        return self if chosen.all() else Predictive(self.values[..., chosen], self.height_power)
 
     def monte_carlo_error(self) -> np.ndarray:
         """About the standard error of each target's 95% limits, in predictive SDs, from using these draws."""
@@ -70,7 +71,7 @@ class Predictive:
         height_mean, u_mean, height_sd, u_sd, correlation, offset, skew = self.values
         first = second = np.zeros_like(height_mean)
         # Given u, height is log-normal, so only u needs quadrature.
-        power = {"height": 1, "weight": 0, "bmi": -2}[outcome]
+        power = self._power(outcome)
         variance = (power * height_sd) ** 2 * (1 - correlation**2)
         for node, weight in _normal_nodes(15):
             centre = power * (height_mean + correlation * height_sd * node)
@@ -80,40 +81,44 @@ class Predictive:
             second = second + weight * np.exp(2 * centre + 2 * variance)
         return first.mean(axis=0), second.mean(axis=0) - first.mean(axis=0) ** 2
 
+    def _power(self, outcome: str) -> float:
+        """The multiple of log height in the outcome's log."""
+        return {"height": 1, "weight": self.height_power, "bmi": self.height_power - 2}[outcome]
+
     def _linearised(self, outcome: str) -> tuple[np.ndarray, np.ndarray]:
         """A rough centre and spread of the outcome's log, at each draw."""
         height_mean, u_mean, height_sd, u_sd, correlation, offset, skew = self.values
         if outcome == "height":
             return height_mean, height_sd
         low, high = _skewed(u_mean - u_sd, skew), _skewed(u_mean + u_sd, skew)
-        centre, spread = offset + (low + high) / 2, (high - low) / 2
-        if outcome == "weight":
-            return centre, spread
-        variance = spread**2 + 4 * height_sd**2 - 4 * correlation * spread * height_sd
-        return centre - 2 * height_mean + LOG_CM2_PER_M2, np.sqrt(variance)
+        power, spread = self._power(outcome), (high - low) / 2
+        centre = offset + (low + high) / 2 + power * height_mean + LOG_CM2_PER_M2 * (outcome == "bmi")
+        of_height = power * height_sd
+        return centre, np.sqrt(spread**2 + of_height**2 + 2 * correlation * spread * of_height)
 
     def _cdf(self, outcome: str, log_value: np.ndarray) -> np.ndarray:
         height_mean, u_mean, height_sd, u_sd, correlation, offset, skew = self.values
         if outcome == "height":
             return ndtr((log_value - height_mean) / height_sd).mean(axis=0)
-        if outcome == "weight":
+        power, log_value = self._power(outcome), log_value - LOG_CM2_PER_M2 * (outcome == "bmi")
+        if not power:
             return ndtr((_unskewed(log_value - offset, skew) - u_mean) / u_sd).mean(axis=0)
-        steepness = np.abs(2 * height_sd / u_sd - correlation) / np.sqrt(1 - correlation**2)
+        steepness = np.abs(power * height_sd / u_sd + correlation) / np.sqrt(1 - correlation**2)
         grade = np.searchsorted(STEEPNESS, steepness.mean(axis=0))
         probability = np.empty(len(log_value))
         for at in np.unique(grade):
             chosen = grade == at
-            probability[chosen] = self.take(chosen)._bmi_cdf(log_value[chosen], NODES[at])
+            probability[chosen] = self.take(chosen)._cdf_over_height(log_value[chosen], power, NODES[at])
         return probability
 
-    def _bmi_cdf(self, log_value: np.ndarray, nodes: int) -> np.ndarray:
+    def _cdf_over_height(self, log_value: np.ndarray, power: float, nodes: int) -> np.ndarray:
         height_mean, u_mean, height_sd, u_sd, correlation, offset, skew = self.values
-        limit = log_value - LOG_CM2_PER_M2 + 2 * height_mean - offset
+        limit = log_value - power * height_mean - offset
         tilt, rest = correlation * u_sd, u_sd * np.sqrt(1 - correlation**2)
         total = np.zeros_like(limit)
         for node, weight in _normal_nodes(nodes):
             total += weight * ndtr(
-                (_unskewed(limit + 2 * node * height_sd, skew) - u_mean - node * tilt) / rest
+                (_unskewed(limit - power * node * height_sd, skew) - u_mean - node * tilt) / rest
             )
         return total.mean(axis=0)
 

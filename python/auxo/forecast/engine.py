@@ -10,6 +10,7 @@ from auxo.cmdstan.build import build
 from auxo.cmdstan.run import Draws, Model, take
 from auxo.forecast.distribution import Predictive
 from auxo.forecast.measurements import Children
+from auxo.thinning import evenly_spaced
 
 # A target's distribution mixes more and more draws, until its limits are this exact in predictive SDs.
 DRAW_LADDER = (16, 64, 256, 1024)
@@ -36,12 +37,16 @@ class Engine:
 
     def spread_draws(self, count: int) -> Draws:
         """Draws from all along the chains, repeated if there are too few."""
-        return take(self.parameters, ((np.arange(count) + 0.5) * len(self) / count).astype(int))
+        return take(self.parameters, evenly_spaced(len(self), count, repeat=True))
 
     def generate(self, children: Children, parameters: Draws, seed: int = 0, **switches: int) -> Draws:
         (program,) = build(self.program)
         with Model(program, children.stan_data() | self.settings | switches, seed) as model:
             return model.generate(parameters, significant_digits=10)
+
+    def predictive(self, children: Children, parameters: Draws) -> Predictive:
+        rows = self.generate(children, parameters, save_distribution=1)["distribution"]
+        return Predictive.from_stan(rows, self.settings.get("height_power", 0))  # banded has none
 
     def distributions(self, children: Children) -> Iterator[tuple[np.ndarray, Predictive]]:
         """The positions of some targets with their distributions, until each target has come once.
@@ -59,9 +64,7 @@ class Engine:
             is_last = count >= len(self) or count == DRAW_LADDER[-1]
             draws = self.spread_draws(min(count, len(self)))
             for targets, block in _blocks(rest, BLOCK // count):
-                predictive = Predictive.from_stan(
-                    self.generate(block, draws, save_distribution=1)["distribution"]
-                )
+                predictive = self.predictive(block, draws)
                 settled = is_last | (predictive.monte_carlo_error() <= TOLERANCE)
                 pending[positions[targets][settled]] = False
                 if settled.any():

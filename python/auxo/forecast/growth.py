@@ -5,9 +5,9 @@ import pandas as pd
 
 from auxo.forecast.ages import clock, years_at
 from auxo.forecast.design import Design
-from auxo.forecast.distribution import Predictive
 from auxo.forecast.engine import Engine
 from auxo.forecast.measurements import FEWEST_REPORTED, OUTCOMES, Children, bmi_of
+from auxo.thinning import evenly_spaced
 
 CENTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 GRID_STEP = 0.25  # years
@@ -25,17 +25,15 @@ def population_tables(engine: Engine, design: Design) -> dict[str, pd.DataFrame]
     order = np.lexsort([rows["years"], *children.covariates[children.visit_child].T, rows["year"]])
     stand_ins = np.concatenate(
         [
-            own[((np.arange(POINTS_PER_YEAR) + 0.5) * len(own) / POINTS_PER_YEAR).astype(int)]
+            own[evenly_spaced(len(own), POINTS_PER_YEAR, repeat=True)]
             for own in np.split(order, np.flatnonzero(np.diff(rows["year"].to_numpy()[order])) + 1)
         ]
     )
     years = np.append(grid, children.visits[stand_ins, 0])
     average = np.zeros((len(grid), children.covariates.shape[1]))
     covariates = np.vstack([average, children.covariates[children.visit_child[stand_ins]]])
-    output = engine.generate(
-        Children.without_history(years, covariates), engine.spread_draws(DRAWS), save_distribution=1
-    )
-    predictive, on_grid = Predictive.from_stan(output["distribution"]), np.arange(len(years)) < len(grid)
+    predictive = engine.predictive(Children.without_history(years, covariates), engine.spread_draws(DRAWS))
+    on_grid = np.arange(len(years)) < len(grid)
 
     growth, fitted = [], []
     for outcome in OUTCOMES:

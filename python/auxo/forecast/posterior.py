@@ -8,7 +8,8 @@ import pandas as pd
 from stanio.json import dump_stan_json
 
 from auxo.cmdstan.run import Draws, Model, concatenate, parameters_of, take
-from auxo.diagnostics import pareto_smoothed
+from auxo.criteria import deviance_criterion, leave_each_out
+from auxo.diagnostics import MAX_PARETO_K
 from auxo.forecast.design import Design
 from auxo.forecast.engine import Engine
 from auxo.forecast.measurements import Children
@@ -16,6 +17,7 @@ from auxo.progress import log, stage
 from auxo.sampling.modes import find_mode
 from auxo.sampling.nuts import sample_nuts
 from auxo.sampling.posterior import Budget, Posterior
+from auxo.thinning import evenly_spaced
 
 # The SD over draws of the pooled minus the unpooled log likelihood bounds how far pooling moves any
 # parameter, in posterior SDs. A larger register can afford fewer draws to estimate it.
@@ -42,7 +44,7 @@ def sample_posterior(model: Model, design: Design, budget: Budget) -> tuple[Post
             break
         with stage("Checking the pooling"):
             draws = parameters_of(posterior.pooled, start)
-            spread = np.linspace(0, posterior.draws["lp__"].size - 1, count).astype(int)
+            spread = evenly_spaced(posterior.draws["lp__"].size, count)
             checked = model.generate(take(draws, spread), {"check_pooling": 1})
         error = float(checked["pooling_error"].std(ddof=1))
         posterior.sampler["pooling"] = {"width": width, "pools": int(checked["N_pools"][0]), "error": error}
@@ -57,6 +59,7 @@ def sample_posterior(model: Model, design: Design, budget: Budget) -> tuple[Post
         model.update({"pool_width": width})
     files = {
         "people/stan/data.json": model.data_json(),
+        f"stan/{model.program.name}.stan": model.program.source,
         "stan/inits.json": dump_stan_json(mode.point),
         "stan/metric.json": json.dumps({"inv_metric": ((mode.covariance + mode.covariance.T) / 2).tolist()}),
     }
@@ -69,7 +72,6 @@ def score_children(engine: Engine, children: Children, rng: np.random.Generator)
     Every child is scored at the posterior mean. The small corrections for uncertain parameters take many
     draws, so in a large fit they come from a random sample of children (Magnusson et al. 2020).
     """
-    from scipy.special import logsumexp
 
     def log_lik(scored: Children, parameters: Draws) -> np.ndarray:
         return engine.generate(scored, parameters, use_likelihood=1, save_log_lik=1)["log_lik"]
@@ -81,20 +83,18 @@ def score_children(engine: Engine, children: Children, rng: np.random.Generator)
         log_lik(children.take(chosen), concatenate([mean, draws])).T, [1], axis=1
     )
     at_mean = own_at_mean[:, 0] if chosen.all() else log_lik(children, mean)[0]
-    log_weights, pareto_k = -at_draws, np.zeros(len(at_draws))
-    for child in np.flatnonzero(np.ptp(at_draws, axis=1) > EVEN_WEIGHTS):
-        log_weights[child], pareto_k[child] = pareto_smoothed(log_weights[child])
-    loo = logsumexp(log_weights + at_draws, axis=1) - logsumexp(log_weights, axis=1)
+    left_out = leave_each_out(at_draws, smoothed=np.ptp(at_draws, axis=1) > EVEN_WEIGHTS)
 
-    def total(values: np.ndarray, correction: np.ndarray) -> tuple[float, float]:
-        adjusted = values[chosen] + correction
-        return values.sum() + len(values) * correction.mean(), np.sqrt(len(values)) * adjusted.std(ddof=1)
+    def total(rough: np.ndarray, exact: np.ndarray) -> tuple[float, float]:
+        """From everyone's rough terms and the chosen children's exact ones."""
+        correction = np.mean(exact - rough[chosen])
+        return rough.sum() + len(rough) * correction, np.sqrt(len(rough)) * exact.std(ddof=1)
 
-    penalty = 2 * (at_mean[chosen] - at_draws.mean(axis=1))
+    dic, penalty = deviance_criterion(-2 * at_draws.mean(axis=1), -2 * at_mean[chosen])
     rows = {
-        "dic": total(-2 * at_mean, 2 * penalty),
+        "dic": total(-2 * at_mean, dic),
         "pd": total(0 * at_mean, penalty),
-        "elpd_loo": total(at_mean, loo - at_mean[chosen]),
-        "share_pareto_k_above_0.7": (np.mean(pareto_k > 0.7), np.nan),
+        "elpd_loo": total(at_mean, left_out.elpd),
+        "share_pareto_k_above_0.7": (np.mean(left_out.pareto_k > MAX_PARETO_K), np.nan),
     }
     return pd.DataFrame([(name, *row) for name, row in rows.items()], columns=["metric", "value", "se"])

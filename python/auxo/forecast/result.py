@@ -77,6 +77,7 @@ class ForecastFit(Result):
 
     def _continuous_methods(self) -> str:
         settings = self.info["settings"]
+        skewed = "BMI" if settings["height_power"] else "weight"
         names = ", ".join(covariate["name"] for covariate in self.info["covariates"])
         priors = "; ".join(
             f"{name.removesuffix('_prior').replace('_', ' ')} {_numbers(value)}"
@@ -88,7 +89,7 @@ class ForecastFit(Result):
             f"were cubic splines in age with {settings['J']} coefficients"
             f"{f', plus a spline for each of {names}' if names else ''}. A child's deviations were linear "
             f"between {settings['K']} knots, where they followed a second-order vector autoregression that "
-            "changed with age. Measurements had independent errors, and log weight was skewed by a "
+            f"changed with age. Measurements had independent errors, and log {skewed} was skewed by a "
             "sinh-arcsinh map (Jones and Pewsey 2009). Functions of age had normal random-walk priors, given "
             f"for height and then weight as (mean, SD of the level, SD of a step): {priors}."
         )

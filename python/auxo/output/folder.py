@@ -12,10 +12,10 @@ from typing import Any
 from filelock import FileLock
 
 from auxo.errors import AuxoError, InputError
+from auxo.output.migrations import FORMAT_VERSION, upgraded
 
 MANIFEST = "run.json"
 FORMAT = "auxo"
-FORMAT_VERSION = 1
 SCRATCH_PREFIX = ".auxo-"
 LOCK = SCRATCH_PREFIX + "lock"
 DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
@@ -29,12 +29,12 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
         return None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         return None
-    if manifest.get("format_version") != FORMAT_VERSION:
+    if manifest.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{folder} has format version {manifest.get('format_version')}, and this auxo knows version "
+            f"{folder} has format version {manifest.get('format_version')}, and this auxo knows up to "
             f"{FORMAT_VERSION}. Use the auxo that wrote it ({manifest.get('versions', {}).get('auxo')})."
         )
-    return manifest
+    return upgraded(manifest)
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:

@@ -34,7 +34,7 @@ BANDED_PRIORS = BandedPriors(
     noise_shape=10,
     noise_scale=(10 * 0.002**2, 10 * 0.006**2),
 )
-BEND_WIDTH = 0.2  # of the skew in log weight
+BEND_WIDTH = 0.2  # of the skew in log BMI
 
 
 @dataclass(frozen=True)
@@ -123,8 +123,8 @@ def _simulate_continuous(
     deviation = np.einsum("nk,kni->ni", _hats(age, settings["child_knots"]), at_knots[:, child])
     trend = _hats(age, settings["trend_knots"])
     deviation += noise_factor * rng.normal(0, np.sqrt(trend @ np.exp(2 * truth["log_noise_sd"])))
-    plain, skew = deviation[:, 1], trend @ truth["skew"]
-    deviation[:, 1] = np.hypot(1, skew) * plain + skew * (np.hypot(BEND_WIDTH, plain) - BEND_WIDTH)
+    plain, skew = deviation[:, 1] - settings["height_power"] * deviation[:, 0], trend @ truth["skew"]
+    deviation[:, 1] += (np.hypot(1, skew) - 1) * plain + skew * (np.hypot(BEND_WIDTH, plain) - BEND_WIDTH)
     return truth, design @ truth["curve"] + deviation
 
 
