@@ -85,5 +85,5 @@ def test_a_trial_that_hardly_locates_the_corner_keeps_its_rows_and_says_why_it_s
     )
     assert fit.info["rows"]["used"] == len(table)
     assert "budget" in " ".join(fit.problems)
-    assert "the data locate it poorly" in " ".join(fit.notes)
+    assert "the data locate it poorly" in " ".join(fit.problems)
     assert fit.divergence["age"].isna().all()

@@ -1,4 +1,4 @@
-"""What a reader should know before relying on a sound fit. These go in the report, so they name no one."""
+"""What a reader should know before relying on a fit. These go in the report, so they name no one."""
 
 from auxo.diagnostics import MAX_PARETO_K
 from auxo.divergence.result import Divergence
@@ -25,16 +25,25 @@ def notes_on(result: Divergence) -> list[str]:
         )
     if (rivals := sum(mode["share"] > RIVAL_SHARE for mode in result.info["modes"])) > 1:
         notes.append(f"The posterior has {rivals} modes of some weight, and sampling started from each.")
-    if "change_point" in result.draws:
-        corner = result.draws["change_point"]
-        if (outside := ((corner < coding.first_age) | (corner > coding.last_age)).mean()) > 0.025:
-            notes.append(
-                f"The typical change point lies outside the observed ages with probability {outside:.2f}, "
-                "so the data locate it poorly."
-            )
+    if result.sound:
+        notes += doubts_on_corner(result)
     if result.tables["visits"]["people"].min() < SMALL_GROUP:
         notes.append(f"The smallest group has fewer than {SMALL_GROUP} people, so its curve says little.")
     return notes
+
+
+def doubts_on_corner(result: Divergence) -> list[str]:
+    """A caution on a sound fit, and the likeliest cause of one that is not."""
+    if "change_point" not in result.draws:
+        return []
+    corner, coding = result.draws["change_point"], result.coding
+    if (outside := ((corner < coding.first_age) | (corner > coding.last_age)).mean()) <= 0.025:
+        return []
+    return [
+        f"The typical change point lies outside the observed ages with probability {outside:.2f}, so the "
+        "data locate it poorly. If you know where it may lie, say so with --prior change_point=MEAN,SD and "
+        "--prior sd_change_point=SD; otherwise try --model line."
+    ]
 
 
 def notes_on_priors(result: Divergence, untried: list[str]) -> list[str]:

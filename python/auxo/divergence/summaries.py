@@ -12,7 +12,7 @@ from auxo.cmdstan.build import build
 from auxo.cmdstan.run import Point
 from auxo.divergence import criteria, description, people
 from auxo.divergence.answers import Answers
-from auxo.divergence.cautions import notes_on, notes_on_priors
+from auxo.divergence.cautions import doubts_on_corner, notes_on, notes_on_priors
 from auxo.divergence.estimate import Estimate
 from auxo.divergence.inputs import person_groups
 from auxo.divergence.priors import prior_table
@@ -59,6 +59,8 @@ def summarise_fit(fitted: Estimate) -> Divergence:
     with stage("Estimating each person's effects"):
         _add_people(result, fitted, answers, groups)
     result.notes = notes_on(result)
+    if not result.sound:
+        result.problems += doubts_on_corner(result)
     return result
 
 
