@@ -106,8 +106,13 @@ parameters {
   array[B] vector<lower=0>[2] noise; // residual variances of log height and log weight
 }
 transformed parameters {
+  real log_prior = 0;
   real log_likelihood = 0; // of the measurements in cm and kg, pooled
   for (b in 1 : B) {
+    log_prior += normal_lpdf(mean_effects[b] | mean_prior_centre[b], mean_prior_sd)
+                 + cauchy_lpdf(spread[b] | 0, spread_prior_scale)
+                 + lkj_corr_lpdf(correlation[b] | correlation_prior_shape)
+                 + inv_gamma_lpdf(noise[b] | noise_prior_shape, noise_prior_scale);
     int first = pool_start[b];
     int last = pool_start[b + 1] - 1;
     if (first <= last) {
@@ -119,15 +124,10 @@ transformed parameters {
   }
 }
 model {
-  for (b in 1 : B) {
-    mean_effects[b] ~ normal(mean_prior_centre[b], mean_prior_sd);
-    spread[b] ~ cauchy(0, spread_prior_scale);
-    correlation[b] ~ lkj_corr(correlation_prior_shape);
-    noise[b] ~ inv_gamma(noise_prior_shape, noise_prior_scale);
-  }
-  target += log_likelihood;
+  target += log_prior + log_likelihood;
 }
 generated quantities {
+  real log_density = log_prior + log_likelihood;
   int N_pools = rows(pools);
   vector[save_log_lik * N_children] log_lik; // of each child, unpooled
   vector[check_pooling] pooling_error; // the pooled minus the unpooled log likelihood

@@ -1,5 +1,7 @@
 """Fits to data from the models themselves, and the banded posterior beside the plain program's."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,6 +50,16 @@ def test_banded_recovers_its_parameters_and_pools_harmlessly_at_2000_children():
     pooling = fit.info["sampler"]["pooling"]
     assert 0 < pooling["error"] <= 0.15
     assert pooling["pools"] < 1000
+
+
+def test_importance_resampling_agrees_with_nuts(monkeypatch):
+    visits = simulate_register(2000, 1)[0]
+    fast = auxo.forecast.fit(visits, model="banded")
+    assert "importance resampling" in fast.methods()
+    monkeypatch.setattr(posterior, "sample_by_importance", lambda *_: SimpleNamespace(problems=["skipped"]))
+    nuts = auxo.forecast.fit(visits, model="banded").summary
+    assert ((fast.summary["mean"] - nuts["mean"]) / nuts["sd"]).abs().max() < 0.2
+    np.testing.assert_allclose(fast.summary["sd"], nuts["sd"], rtol=0.15)
 
 
 def test_pools_that_are_too_wide_narrow_themselves(monkeypatch):

@@ -75,10 +75,23 @@ class Model:
         return "{" + ",\n".join(f'"{name}": {text}' for name, text in fields.items()) + "}\n"
 
     def optimize(
-        self, starts: Sequence[Point], changes: Sequence[Data] | None = None, iterations: int = 500
+        self,
+        starts: Sequence[Point],
+        changes: Sequence[Data] | None = None,
+        iterations: int = 500,
+        thorough: bool = False,
     ) -> list[Optimum | None]:
         """Climb from each start. A start at which the density is not finite gives None."""
-        method = ["optimize", "algorithm=bfgs", "jacobian=1", f"iter={iterations}", "save_iterations=1"]
+        # Stan's own limits are relative to the log density, and stop far short of a large table's mode.
+        limits = ["tol_obj=1e-6", "tol_rel_obj=1", "tol_rel_grad=1"] * thorough
+        method = [
+            "optimize",
+            "algorithm=bfgs",
+            *limits,
+            "jacobian=1",
+            f"iter={iterations}",
+            "save_iterations=1",
+        ]
         runs = [
             ([*method, f"init={self._write_json(start)}"], change)
             for start, change in zip(starts, changes or [{}] * len(starts), strict=True)

@@ -10,7 +10,7 @@ SMALL_GROUP = 10
 
 
 def notes_on(result: Divergence) -> list[str]:
-    notes, coding = [], result.coding
+    notes = []
     if len(influential := result.people["influential"]):
         notes.append(
             f"People who move the result on their own: {len(influential)}. Check their rows; they are named "

@@ -30,7 +30,7 @@ from auxo.sampling.sample import sample
 
 # The check before sampling spares a wasted run, and sees places that a poor rule would keep chains from.
 FIRST_CHECK_DRAWS, CHECK_DRAWS = 8, 24
-MOST_REFITS = 3
+MOST_REFITS, BRIEF_ROUNDS = 3, 4
 OUT_OF_CONTENTION = 30  # in log density; a loss of elpd this large is about four standard errors
 # A corner must raise the log likelihood by this much more than it adds parameters. On straight lines
 # it rarely does, and there its location and size have no meaning.
@@ -78,7 +78,8 @@ def estimate(problem: Problem, starts: Sequence[Point] | None = None, to_beat: f
             unused = Verdict(Rule(0, GRID_SIZES[0]), 0, True)
             return Estimate(problem, modes, posterior, unused, model.data_json(), np.empty(0), np.nan)
 
-        budget = replace(budget, persistent=modes[0].log_density > to_beat - OUT_OF_CONTENTION)
+        if modes[0].log_density <= to_beat - OUT_OF_CONTENTION:
+            budget = replace(budget, rounds=BRIEF_ROUNDS)
         posterior, verdict = _sample_with_sound_rule(problem, model, modes, grid_size, budget, rng)
         parameters = parameters_of(posterior.pooled, problem.layout)
         log_lik = (
@@ -131,7 +132,7 @@ def _sample_with_sound_rule(
             if (better := check.refine(rule, points)).passed:
                 rule = better.rule
             else:  # not even the finest grid will do, so a long run would only put off saying so
-                budget = replace(budget, persistent=False)
+                budget = replace(budget, rounds=BRIEF_ROUNDS)
     posterior = draw(rule)
     for refits in range(MOST_REFITS + 1):
         with stage("Checking the quadrature"):

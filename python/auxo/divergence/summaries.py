@@ -30,6 +30,7 @@ def summarise_fit(fitted: Estimate) -> Divergence:
     result = Divergence(
         info=_info(fitted, answers),
         draws=problem.named(posterior.draws),
+        sample_stats=posterior.sample_stats,
         problems=list(posterior.problems),
         files={
             "people/stan/data.json": fitted.stan_json,
@@ -38,8 +39,6 @@ def summarise_fit(fitted: Estimate) -> Divergence:
             f"stan/{problem.program}.stan": build(problem.program)[0].source,
         },
     ).record_visits(problem.visits)
-    if "divergent__" in posterior.draws:
-        result.sample_stats = {"diverging": posterior.draws["divergent__"] > 0, "lp": posterior.draws["lp__"]}
     groups = pd.Categorical.from_codes(person_groups(problem.rows), pd.Index(problem.coding.groups))
     result.tables = {
         "summary": posterior.summary,

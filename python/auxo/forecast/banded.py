@@ -17,7 +17,8 @@ from auxo.visits import Visits
 
 DEFAULT_BANDS = "2-5,6-11"
 EFFECTS = ["log_height", "log_weight", "slope_log_height", "slope_log_weight"]
-FIRST_POOL_WIDTH = 0.2
+# Past this many visits, pooling's error grows as the square of the width times the root of their number.
+FIRST_POOL_WIDTH, FEW_VISITS = 0.12, 100_000
 MARGIN = 0.5  # years that a line may be followed past the data
 
 type Bands = Sequence[Sequence[int]]  # first and last completed year of each
@@ -107,7 +108,7 @@ def design_banded(
     settings = {
         "B": len(bands),
         "band_start": [first for first, _ in bands],
-        "pool_width": FIRST_POOL_WIDTH,
+        "pool_width": FIRST_POOL_WIDTH * min(1, FEW_VISITS / len(rows)) ** 0.25,
         "check_pooling": 0,
         "mean_prior_centre": np.array(lines if priors.mean_centre is None else priors.mean_centre).tolist(),
         "mean_prior_sd": list(priors.mean_sd),

@@ -104,8 +104,9 @@ def fit(
 def _fit_design(design: Design, name: str, measures: Measures, prior_only: bool, seed: int) -> ForecastFit:
     (program,) = build(f"forecast_{name}")
     data = design.children.stan_data() | design.settings | {"use_likelihood": int(not prior_only)}
+    rng = np.random.default_rng(seed)
     with Model(program, data, seed) as model:
-        posterior, files = sample_posterior(model, design, Budget())
+        posterior, files = sample_posterior(model, design, Budget(), rng, prior_only)
     result = ForecastFit(
         info={
             "model": name,
@@ -121,15 +122,13 @@ def _fit_design(design: Design, name: str, measures: Measures, prior_only: bool,
         tables={"summary": posterior.summary},
         people={"history": design.history.reset_index(drop=True)},
         draws={name: posterior.draws[name] for name in design.start},
-        sample_stats={"lp": posterior.draws["lp__"], "diverging": posterior.draws["divergent__"] > 0},
+        sample_stats=posterior.sample_stats,
         problems=[f"{problem} {ADVICE}" for problem in posterior.problems],
         notes=list(design.notes),
         files=files,
     )
     if not prior_only:
         with stage("Summarising the fit"):
-            result.tables["metrics"] = score_children(
-                result.engine, design.children, np.random.default_rng(seed)
-            )
+            result.tables["metrics"] = score_children(result.engine, design.children, rng)
             result.tables |= population_tables(result.engine, design)
     return result.record_visits(design.visits)

@@ -1,5 +1,6 @@
 """Sampling a design's posterior, with the check on its pooling and its information criteria."""
 
+import contextlib
 import json
 from dataclasses import replace
 
@@ -10,11 +11,14 @@ from stanio.json import dump_stan_json
 from auxo.cmdstan.run import Draws, Model, concatenate, parameters_of, take
 from auxo.criteria import deviance_criterion, leave_each_out
 from auxo.diagnostics import MAX_PARETO_K
+from auxo.forecast.banded import EFFECTS
 from auxo.forecast.design import Design
 from auxo.forecast.engine import Engine
 from auxo.forecast.measurements import Children
 from auxo.progress import log, stage
-from auxo.sampling.modes import find_mode
+from auxo.sampling.correlations import FreeCorrelations
+from auxo.sampling.importance import Target, sample_by_importance
+from auxo.sampling.modes import Mode, find_mode
 from auxo.sampling.nuts import sample_nuts
 from auxo.sampling.posterior import Budget, Posterior
 from auxo.thinning import evenly_spaced
@@ -28,35 +32,21 @@ SCORED_CHILDREN, SCORED_DRAWS = 2000, 400
 EVEN_WEIGHTS = 1.0
 # From the mode's curvature, seven leapfrog steps already cross these posteriors.
 FIRST_DEPTH = 3
+PROPOSAL_DRAWS = 4000  # fewer give too rough a covariance of 32 parameters
 
 
-def sample_posterior(model: Model, design: Design, budget: Budget) -> tuple[Posterior, dict[str, str]]:
-    """The posterior, and the inputs that reproduce it as files. Pools narrow until they do no harm."""
-    start, width = design.start, design.settings.get("pool_width")
-    count = int(np.clip(POOLING_BUDGET // len(design.children.visits), *POOLING_DRAWS))
-    aim = POOLING_LIMIT * (1 - 2 / np.sqrt(2 * count))  # two standard errors below the limit
-    while True:
-        with stage("Finding the mode"):
-            mode = find_mode(model, start)
+def sample_posterior(
+    model: Model, design: Design, budget: Budget, rng: np.random.Generator, prior_only: bool = False
+) -> tuple[Posterior, dict[str, str]]:
+    """The posterior, and the inputs that reproduce it as files."""
+    is_pooled = "pool_width" in design.settings and not prior_only
+    with stage("Finding the mode"):
+        mode = find_mode(model, design.start, PROPOSAL_DRAWS if is_pooled else 1)
+    if is_pooled:
+        mode, posterior = _sample_with_sound_pools(model, design, mode, budget, rng)
+    else:
         with stage("Sampling"):
             posterior = sample_nuts(model, [mode], design.monitor, budget, first_depth=FIRST_DEPTH)
-        if width is None or not posterior.draws["log_likelihood"].any():
-            break
-        with stage("Checking the pooling"):
-            draws = parameters_of(posterior.pooled, start)
-            spread = evenly_spaced(posterior.draws["lp__"].size, count)
-            checked = model.generate(take(draws, spread), {"check_pooling": 1})
-        error = float(checked["pooling_error"].std(ddof=1))
-        posterior.sampler["pooling"] = {"width": width, "pools": int(checked["N_pools"][0]), "error": error}
-        if error <= aim or width <= NARROWEST_POOL:
-            if not error <= POOLING_LIMIT:
-                posterior.problems.append(
-                    f"Pooling children may move estimates by {error:.2f} posterior SDs."
-                )
-            break
-        log.info(f"  pooling could move estimates by {error:.2f} posterior SDs: narrowing the pools")
-        start, width = mode.point, max(width * 0.6 * aim / error, NARROWEST_POOL)
-        model.update({"pool_width": width})
     files = {
         "people/stan/data.json": model.data_json(),
         f"stan/{model.program.name}.stan": model.program.source,
@@ -64,6 +54,49 @@ def sample_posterior(model: Model, design: Design, budget: Budget) -> tuple[Post
         "stan/metric.json": json.dumps({"inv_metric": ((mode.covariance + mode.covariance.T) / 2).tolist()}),
     }
     return posterior, files
+
+
+def _sample_with_sound_pools(
+    model: Model, design: Design, mode: Mode, budget: Budget, rng: np.random.Generator
+) -> tuple[Mode, Posterior]:
+    """Pools narrow until they do no harm."""
+    width = design.settings["pool_width"]
+    count = int(np.clip(POOLING_BUDGET // len(design.children.visits), *POOLING_DRAWS))
+    aim = POOLING_LIMIT * (1 - 2 / np.sqrt(2 * count))  # two standard errors below the limit
+    while True:
+        with stage("Sampling"):
+            posterior = _sample_banded(model, design, mode, budget, rng)
+        with stage("Checking the pooling"):
+            draws = parameters_of(posterior.pooled, design.start)
+            checked = model.generate(
+                take(draws, evenly_spaced(posterior.sample_stats["lp"].size, count)), {"check_pooling": 1}
+            )
+        error = float(checked["pooling_error"].std(ddof=1))
+        posterior.sampler["pooling"] = {"width": width, "pools": int(checked["N_pools"][0]), "error": error}
+        if error <= aim or width <= NARROWEST_POOL:
+            if not error <= POOLING_LIMIT:
+                posterior.problems.append(
+                    f"Pooling children may move estimates by {error:.2f} posterior SDs."
+                )
+            return mode, posterior
+        log.info(f"  pooling could move estimates by {error:.2f} posterior SDs: narrowing the pools")
+        width = max(width * 0.7 * float(aim / error) ** 0.5, NARROWEST_POOL)
+        model.update({"pool_width": width})
+        with stage("Finding the mode"):
+            mode = find_mode(model, mode.point, PROPOSAL_DRAWS)
+
+
+def _sample_banded(
+    model: Model, design: Design, mode: Mode, budget: Budget, rng: np.random.Generator
+) -> Posterior:
+    """By importance resampling where that soon succeeds, as it does from about a thousand children on."""
+    if mode.draws is not None:
+        free = FreeCorrelations(model, "correlation", len(EFFECTS))
+        target = Target(free, [free.packed(mode)], design.monitor, positive=("spread", "noise"))
+        with contextlib.suppress(np.linalg.LinAlgError):
+            if not (posterior := sample_by_importance(target, replace(budget, rounds=1), rng)).problems:
+                return posterior
+    return sample_nuts(model, [mode], design.monitor, budget, first_depth=FIRST_DEPTH)
 
 
 def score_children(engine: Engine, children: Children, rng: np.random.Generator) -> pd.DataFrame:

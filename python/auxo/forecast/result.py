@@ -49,9 +49,14 @@ class ForecastFit(Result):
     def methods(self) -> str:
         describe = self._banded_methods if self.info["model"] == "banded" else self._continuous_methods
         sampler = self.info["sampler"]
+        how = (
+            "Stan's no-U-turn sampler (Hoffman and Gelman 2014)"
+            if sampler["name"] == "NUTS"
+            else sampler["name"]
+        )
         return (
             f"{describe()} The children's own effects were integrated out exactly. The posterior was sampled "
-            f"with Stan's no-U-turn sampler (Hoffman and Gelman 2014), {sampler['draws']:,} draws in "
+            f"by {how}, {sampler['draws']:,} draws in "
             f"{sampler['chains']} chains. Information criteria use each child's marginal likelihood, and pD "
             "is the mean deviance minus the deviance at the posterior mean."
         )

@@ -7,10 +7,11 @@ in order into a chain, so that repeats lie side by side and lower the chain's ES
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from auxo.cmdstan.run import Data, Draws, Model, concatenate, flatten, parameters_of, stack, take, unflatten
+from auxo.cmdstan.run import Data, Draws, concatenate, flatten, parameters_of, stack, take, unflatten
 from auxo.diagnostics import (
     MAX_PARETO_K,
     convergence_problems,
@@ -39,17 +40,20 @@ ROUNDS = (
 )
 ATTEMPTS, PROPOSALS_PER_ESS = 3, 2.2
 OUTSIZE = 3  # in log weight, above that of four in five proposals
-BRIEF_ROUNDS = 4
 NEARLY = 0.65
 MAX_PROPOSALS = 80_000
 MAX_COMPONENTS = 8
 
 
+class Generating(Protocol):
+    def generate(self, parameters: Draws, changes: Data | None = None) -> Draws: ...
+
+
 @dataclass(frozen=True)
-class Target:
+class Target[Program: Generating]:
     """A posterior to sample, and how its program reports the density."""
 
-    model: Model
+    model: Program
     modes: Sequence[Mode]
     monitor: Monitor
     positive: Collection[str]  # the parameters with a lower bound of zero
@@ -96,7 +100,7 @@ def sample_by_importance(
         components = _components(smallest_ess(earlier.summary), is_positive.size)
         proposal = proposal.refitted(draws, np.ones(len(draws)), components, rng)
     explored: list[_Batch] = []
-    for count, wanted in ROUNDS if budget.persistent else ROUNDS[:BRIEF_ROUNDS]:
+    for count, wanted in ROUNDS[: budget.rounds]:
         proposal = _adapted(explored, rng) if explored else proposal
         batches = [evaluate(proposal, int(count * max(1, is_positive.size / 16)))]
         for attempt in range(ATTEMPTS):

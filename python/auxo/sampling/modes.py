@@ -27,11 +27,11 @@ class Mode:
 
 
 def describe_modes(
-    model: Model, optima: Sequence[Optimum], changes: Sequence[Data] | None = None
+    model: Model, optima: Sequence[Optimum], changes: Sequence[Data] | None = None, draws: int = LAPLACE_DRAWS
 ) -> list[Mode]:
     """Add the curvature to each optimum; the mode with most mass comes first."""
     modes = []
-    curvatures = model.curvature([optimum.point for optimum in optima], LAPLACE_DRAWS, changes)
+    curvatures = model.curvature([optimum.point for optimum in optima], draws, changes)
     for optimum, curvature in zip(optima, curvatures, strict=True):
         precisions, axes = np.linalg.eigh(-np.nan_to_num(curvature.hessian, posinf=0, neginf=0))
         covariance = (axes / np.maximum(np.abs(precisions), WIDEST_SD**-2)) @ axes.T
@@ -42,12 +42,12 @@ def describe_modes(
     return sorted(modes, key=lambda mode: -mode.log_mass)
 
 
-def find_mode(model: Model, start: Point) -> Mode:
-    """The mode of a posterior that has only one."""
-    (optimum,) = model.optimize([start], iterations=2000)
+def find_mode(model: Model, start: Point, draws: int) -> Mode:
+    """The mode of a posterior that has only one, with this many draws from its normal approximation."""
+    (optimum,) = model.optimize([start], iterations=2000, thorough=True)
     if optimum is None:
         raise AuxoError(f"{model.program.name}.stan has no finite density at its starting values.")
-    return describe_modes(model, [optimum])[0]
+    return describe_modes(model, [optimum], draws=draws)[0]
 
 
 def distance(mode: Mode, point: Point) -> float:

@@ -21,12 +21,16 @@ class Budget:
     min_ess: float = MIN_ESS
     max_draws: int = 20_000  # over all chains
     seconds: float = 1800
-    persistent: bool = True  # False gives up where the fast sampler does not soon succeed
+    rounds: int | None = None  # of adapting importance proposals; with a limit, NUTS does not take over
     began: float = field(default_factory=time.monotonic)
 
     @property
     def deadline(self) -> float:
         return self.began + self.seconds
+
+    @property
+    def persistent(self) -> bool:
+        return self.rounds is None
 
     @property
     def is_spent(self) -> bool:
@@ -46,6 +50,13 @@ class Posterior:
     summary: pd.DataFrame
     problems: list[str]
     sampler: dict[str, object]  # its name and statistics, for run.json
+
+    @property
+    def sample_stats(self) -> Draws:
+        """Under ArviZ's names."""
+        if "divergent__" in self.draws:
+            return {"lp": self.draws["lp__"], "diverging": self.draws["divergent__"] > 0}
+        return {"lp": self.draws["log_density"]}
 
     @property
     def pooled(self) -> Draws:

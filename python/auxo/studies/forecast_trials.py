@@ -54,7 +54,7 @@ class ForecastRanks:
         design = self._design(table)
         data = design.children.stan_data() | design.settings | {"use_likelihood": 1}
         with Model(build(self.program)[0], data, fit_seed(rng)) as model:
-            posterior, _ = sample_posterior(model, design, Budget())
+            posterior, _ = sample_posterior(model, design, Budget(), rng)
             truth = {name: truth[name] for name in design.start}
             draws = parameters_of(thinned(posterior.pooled), truth)
             rows = rank_rows(
