@@ -133,14 +133,18 @@ class Model:
         inverse_metrics: Sequence[np.ndarray],
         step_sizes: Sequence[float],
         *,
-        warmup: int,
         draws: int,
-        adapt_metric: bool,
+        warmup: int = 0,
+        adapt_metric: bool = False,
         acceptance: float = 0.8,
-        max_depth: int = 10,
+        path_length: float | None = None,
         deadline: float | None = None,
     ) -> list[Chain]:
-        """One chain from each start, with a dense metric. Raises TimeoutError at the deadline."""
+        """One chain from each start, with a dense metric. Raises TimeoutError at the deadline.
+
+        With a `path_length`, in the metric's SDs, every trajectory is that long and none seeks a U-turn.
+        """
+        engine = ["engine=static", f"int_time={path_length}"] if path_length else ["engine=nuts"]
         adapt = ["adapt", f"engaged={int(warmup > 0)}", f"delta={acceptance}"]
         if warmup:
             # An empty first window never closes, so Stan tunes the step size and keeps the metric.
@@ -153,12 +157,15 @@ class Model:
         runs: list[tuple[list[str], Data]] = []
         for start, metric, step in zip(starts, inverse_metrics, step_sizes, strict=True):
             method = ["sample", f"num_warmup={warmup}", f"num_samples={draws}", *adapt, "algorithm=hmc"]
-            method += ["engine=nuts", f"max_depth={max_depth}", "metric=dense_e", f"stepsize={step}"]
+            method += [*engine, "metric=dense_e", f"stepsize={step}"]
             method += [f"metric_file={self._write_json({'inv_metric': (metric + metric.T) / 2})}"]
             runs.append(([*method, f"init={self._write_json(start)}"], {}))
         chains = []
         for output, metric in zip(self._run(runs, deadline=deadline), inverse_metrics, strict=True):
             values = _read(output, draws)
+            if path_length:  # these are written for NUTS alone
+                values["divergent__"] = values["accept_stat__"] == 0
+                values["n_leapfrog__"] = np.maximum(path_length // values["stepsize__"], 1)
             if warmup and adapt_metric:
                 adapted = output.with_name(f"{output.stem}_metric.json")
                 metric = np.array(json.loads(adapted.read_text())["inv_metric"])

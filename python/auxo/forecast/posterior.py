@@ -30,8 +30,6 @@ NARROWEST_POOL = 0.002
 SCORED_CHILDREN, SCORED_DRAWS = 2000, 400
 # Importance weights whose logs span less than this have no tail to smooth.
 EVEN_WEIGHTS = 1.0
-# From the mode's curvature, seven leapfrog steps already cross these posteriors.
-FIRST_DEPTH = 3
 PROPOSAL_DRAWS = 4000  # fewer give too rough a covariance of 32 parameters
 
 
@@ -46,7 +44,7 @@ def sample_posterior(
         mode, posterior = _sample_with_sound_pools(model, design, mode, budget, rng)
     else:
         with stage("Sampling"):
-            posterior = sample_nuts(model, [mode], design.monitor, budget, first_depth=FIRST_DEPTH)
+            posterior = sample_nuts(model, [mode], design.monitor, budget, nearly_normal=True)
     files = {
         "people/stan/data.json": model.data_json(),
         f"stan/{model.program.name}.stan": model.program.source,
@@ -96,7 +94,7 @@ def _sample_banded(
         with contextlib.suppress(np.linalg.LinAlgError):
             if not (posterior := sample_by_importance(target, replace(budget, rounds=1), rng)).problems:
                 return posterior
-    return sample_nuts(model, [mode], design.monitor, budget, first_depth=FIRST_DEPTH)
+    return sample_nuts(model, [mode], design.monitor, budget, nearly_normal=True)
 
 
 def score_children(engine: Engine, children: Children, rng: np.random.Generator) -> pd.DataFrame:

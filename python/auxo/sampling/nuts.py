@@ -1,6 +1,7 @@
 """Stan's no-U-turn sampler, started from the modes and continued until its draws are sound."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from auxo.progress import log
 from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget, Monitor, Posterior
 
-MAX_DIVERGENT_SHARE, MAX_DEPTH = 0.005, 10
+MAX_DIVERGENT_SHARE = 0.005
+# A normal's draws are independent after a quarter turn, pi / 2; whole steps fall short of this length.
+QUARTER_TURN = 2.0
 # Warm-up, whether it may learn the metric, and the target acceptance. The first trusts the curvature.
 TUNINGS = ((60, False, 0.8), (300, True, 0.9), (500, True, 0.98))
 # Below this ESS per draw, tuning again is cheaper than drawing on.
@@ -25,11 +28,11 @@ class OutOfTime(AuxoError):
 
 
 def sample_nuts(
-    model: Model, modes: Sequence[Mode], monitor: Monitor, budget: Budget, first_depth: int = MAX_DEPTH
+    model: Model, modes: Sequence[Mode], monitor: Monitor, budget: Budget, nearly_normal: bool = False
 ) -> Posterior:
     """Chains start in each of the modes in turn, so R-hat fails if they cannot pass between them.
 
-    `first_depth` limits the trajectories of the first tuning, for posteriors that are nearly normal.
+    If the posterior should be `nearly_normal`, the first tuning tries fixed trajectories, at half the cost.
     """
     count = max(2, len(modes))  # not the number of cores, on which no result may depend
     homes = [modes[chain % len(modes)] for chain in range(count)]
@@ -40,21 +43,30 @@ def sample_nuts(
     try:
         for tuning in TUNINGS:
             warmup, is_retuning, acceptance = tuning
-            depth = MAX_DEPTH if is_retuning else first_depth
+            path_length = QUARTER_TURN if nearly_normal and not is_retuning else None
             if not (adapt_metric := is_retuning and len(metrics[0]) <= MOST_PARAMETERS_TO_LEARN):
                 warmup = TUNINGS[0][0]
-            chains = model.nuts(
+            tuned = model.nuts(
                 starts,
                 metrics,
                 steps,
                 warmup=warmup,
-                draws=first_draws,
+                draws=1,
                 adapt_metric=adapt_metric,
                 acceptance=acceptance,
-                max_depth=depth,
+                path_length=path_length,
                 deadline=budget.deadline,
             )
-            metrics, steps = [chain.inverse_metric for chain in chains], [chain.step_size for chain in chains]
+            metrics, steps = [chain.inverse_metric for chain in tuned], [chain.step_size for chain in tuned]
+            # A run of its own, since after a warm-up Stan keeps the last trial's number of fixed steps.
+            draw = partial(
+                model.nuts,
+                inverse_metrics=metrics,
+                step_sizes=steps,
+                path_length=path_length,
+                deadline=budget.deadline,
+            )
+            chains = draw(_ends(tuned, like), draws=first_draws)
             while True:
                 posterior, starts = _judge(chains, like, monitor, budget), _ends(chains, like)
                 drawn = posterior.draws["lp__"].size
@@ -70,16 +82,7 @@ def sample_nuts(
                 log.info(
                     f"  smallest ESS {smallest_ess(posterior.summary):.0f} from {drawn} draws: drawing on"
                 )
-                added = model.nuts(
-                    starts,
-                    metrics,
-                    steps,
-                    warmup=0,
-                    draws=more,
-                    adapt_metric=False,
-                    max_depth=depth,
-                    deadline=budget.deadline,
-                )
+                added = draw(starts, draws=more)
                 chains = [
                     Chain(concatenate([old.draws, new.draws]), old.step_size, old.inverse_metric)
                     for old, new in zip(chains, added, strict=True)
@@ -108,7 +111,7 @@ def _judge(chains: Sequence[Chain], like: Point, monitor: Monitor, budget: Budge
             f"{share:.1%} of the sampler's steps diverged, so part of the posterior may be missed."
         )
     sampler: dict[str, object] = {
-        "name": "NUTS",
+        "name": "NUTS" if "treedepth__" in draws else "Hamiltonian Monte Carlo",
         "chains": len(chains),
         "draws": draws["lp__"].size,
         "divergent": int(draws["divergent__"].sum()),
