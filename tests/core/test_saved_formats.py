@@ -22,9 +22,10 @@ def format_1(tmp_path_factory):
 
 
 def test_a_continuous_forecast_predicts_as_it_did(format_1):
+    """To within the Monte Carlo error of the limits."""
     then = pd.read_csv(format_1 / "predicted.csv")
     now = auxo.forecast.predict(format_1 / "forecast", then[["id", "age"]]).table
-    pd.testing.assert_frame_equal(now.select_dtypes(float), then.select_dtypes(float), rtol=1e-5)
+    pd.testing.assert_frame_equal(now.select_dtypes(float), then.select_dtypes(float), rtol=0.015)
     assert "log weight was skewed" in auxo.load(format_1 / "forecast").methods()
 
 

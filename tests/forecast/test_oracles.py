@@ -12,6 +12,7 @@ from auxo.cmdstan.build import build
 from auxo.cmdstan.run import Model, point_at, stack
 from auxo.forecast.distribution import Predictive
 from auxo.forecast.measurements import OUTCOMES, Children
+from auxo.forecast.population import population_table
 from forecast.oracles import ORACLES, draw_from_family
 
 
@@ -107,6 +108,31 @@ def test_a_forecast_is_the_dense_mixture_over_the_posterior(fit):
         np.testing.assert_allclose(
             np.log(limits), np.log(values.quantile([0.05, 0.5, 0.95])), atol=0.06 * np.log(values).std()
         )
+
+
+def test_few_mirrored_draws_give_the_limits_of_all_the_draws(fit):
+    children, shares = awkward_children(fit), [0.025, 0.5, 0.975]
+    exact, errors, counts = fit.engine.predictive(children, fit.engine.parameters), [], []
+    for positions, predictive in fit.engine.distributions(children):
+        counts += [predictive.values.shape[1]] * len(positions)
+        for outcome in OUTCOMES:
+            wanted = np.log(exact.quantiles(outcome, shares)[:, positions])
+            found = np.log(predictive.quantiles(outcome, shares))
+            errors += list(((found - wanted) / (np.ptp(wanted, axis=0) / 3.92)).ravel())
+    assert np.mean(np.array(counts) <= 20) > 0.3
+    assert np.sqrt(np.mean(np.square(errors))) < 0.03
+    assert np.abs(errors).max() < 0.1
+
+
+@pytest.mark.parametrize("count", [5, 16, 60])
+def test_population_intervals_cover_however_few_the_draws(count):
+    rng, years, covered = np.random.default_rng(count), np.arange(200).repeat(30) + 0.5, []
+    draws = rng.normal([120, 25], [5, 2], (count + 1, len(years), 2))
+    table = population_table(years, years > 0, draws[1:], None, 0.9).query("statistic == 'mean'")
+    for column, size in enumerate(["height", "weight"]):
+        own, actual = table[table["outcome"] == size], draws[0, :, column].reshape(200, 30).mean(axis=1)
+        covered += list((own["lower"] <= actual) & (actual <= own["upper"]))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.045)
 
 
 @pytest.mark.parametrize("seed", range(8))

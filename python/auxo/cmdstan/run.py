@@ -10,6 +10,7 @@ import json
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -289,6 +290,10 @@ def _encode(data: Data) -> dict[str, str]:
     return {name: dump_stan_json({"": value})[len('{"":') : -1].strip() for name, value in data.items()}
 
 
+# Every process of a run writes the same header, which may have 100,000 names.
+_parse_header = lru_cache(maxsize=2)(stanio.parse_header)
+
+
 def _read(output: Path, expected: int | None = None) -> Draws:
     with output.open() as file:
         header, *lines = [line for line in file if line.strip() and not line.startswith("#")] or [""]
@@ -299,4 +304,4 @@ def _read(output: Path, expected: int | None = None) -> Draws:
     if not lines:
         return {}
     values = np.loadtxt(lines, delimiter=",", ndmin=2)
-    return stanio.stan_variables(stanio.parse_header(header.strip()), values)
+    return stanio.stan_variables(_parse_header(header.strip()), values)

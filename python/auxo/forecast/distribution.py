@@ -10,6 +10,8 @@ BEND_WIDTH = 0.2  # of the sinh-arcsinh family, as in forecast_deviations.stanfu
 LOG_CM2_PER_M2 = np.log(1e4)
 # Probabilities may integrate over height. The steeper the integrand, the more nodes it gets.
 STEEPNESS, NODES = [0.6, 1.5], [5, 21, 81]
+# How far a 95% limit, z, moves with the centre and the spread; and with their variances: z/2, (z³ - 2z)/2.
+SHIFT, SHIFT_PER_VARIANCE = np.array([1, 1.96]), np.array([0.98, 1.8])
 PROBIT_TOLERANCE = 1e-3  # the step that follows leaves an error a hundred times smaller
 
 
@@ -28,14 +30,22 @@ class Predictive:
         """The targets where the mask is true."""
         return self if chosen.all() else Predictive(self.values[..., chosen], self.height_power)
 
-    def monte_carlo_error(self) -> np.ndarray:
-        """About the standard error of each target's 95% limits, in predictive SDs, from using these draws."""
+    def monte_carlo_error(self, mirrored: bool = False) -> np.ndarray:
+        """About the standard error of each target's 95% limits, in predictive SDs, from using these draws.
+
+        If the second half mirrors the first, what is left is the error in the variance that the draws add,
+        and the curvature that sets pairs apart.
+        """
         errors = []
         for outcome in ("height", "weight", "bmi"):
             centre, spread = self._linearised(outcome)
-            errors.append(
-                np.sqrt((centre.var(axis=0) + 4 * spread.var(axis=0)) / len(centre)) / spread.mean(axis=0)
-            )
+            scores, count = np.array([centre, spread]) / spread.mean(axis=0), len(centre)
+            if mirrored:
+                added = SHIFT_PER_VARIANCE @ scores.var(axis=1)
+                pairs = (scores[:, : count // 2] + scores[:, count // 2 :]) / 2
+                errors.append(np.sqrt((2 * added**2 + SHIFT**2 @ pairs.var(axis=1, ddof=1)) / (count // 2)))
+            else:
+                errors.append(np.sqrt(SHIFT**2 @ scores.var(axis=1) / count))
         return np.max(errors, axis=0)
 
     def cdf(self, outcome: str, value: np.ndarray) -> np.ndarray:

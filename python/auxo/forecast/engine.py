@@ -1,19 +1,23 @@
 """Running a fitted model's generated quantities on children and their targets."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Draws, Model, take
+from auxo.cmdstan.processes import cores
+from auxo.cmdstan.run import Draws, Model, concatenate, take
 from auxo.forecast.distribution import Predictive
 from auxo.forecast.measurements import Children
 from auxo.thinning import evenly_spaced
 
 # A target's distribution mixes more and more draws, until its limits are this exact in predictive SDs.
-DRAW_LADDER = (16, 64, 256, 1024)
+MIRRORED_DRAWS, PLAIN_DRAWS = (6, 20, 64), (256, 1024)
 TOLERANCE = 0.03  # as exact as 8,000 plain predictive draws
 # Targets times draws in one run of Stan, which bounds the memory.
 BLOCK = 400_000
@@ -53,19 +57,18 @@ class Engine:
 
         What a target gets depends on nothing but its own child, age and the fit.
         """
+        build(self.program)  # here, where an interrupt can end the compiler
         pending = np.ones(len(children.target_child), dtype=bool)
-        for count in DRAW_LADDER:
+        for count, draws, is_mirrored in self._ladder():
             positions = np.flatnonzero(pending)
             rest = replace(
                 children,
                 target_child=children.target_child[pending],
                 target_years=children.target_years[pending],
             )
-            is_last = count >= len(self) or count == DRAW_LADDER[-1]
-            draws = self.spread_draws(min(count, len(self)))
-            for targets, block in _blocks(rest, BLOCK // count):
-                predictive = self.predictive(block, draws)
-                settled = is_last | (predictive.monte_carlo_error() <= TOLERANCE)
+            is_last = not is_mirrored and count == min(PLAIN_DRAWS[-1], len(self))
+            for targets, predictive in _ahead(partial(self._block_predictive, draws), rest, BLOCK // count):
+                settled = is_last | (predictive.monte_carlo_error(is_mirrored) <= TOLERANCE)
                 pending[positions[targets][settled]] = False
                 if settled.any():
                     yield positions[targets][settled], predictive.take(settled)
@@ -74,12 +77,57 @@ class Engine:
 
     def simulate(self, children: Children, count: int, rng: np.random.Generator) -> np.ndarray:
         """Joint draws of all targets, each at its own draw of the parameters: draw, target, size."""
+        build(self.program)
         drawn = np.empty((count, len(children.target_child), 2), dtype=np.float32)
-        switches = {"save_forecast": 1, "plug_in": int(self.plug_in)}
-        for targets, block in _blocks(children, 3 * BLOCK // count):
-            seed = int(rng.integers(2**31))
-            drawn[:, targets] = self.generate(block, self.spread_draws(count), seed, **switches)["forecast"]
+        first_seed, draws = int(rng.integers(2**30)), self.spread_draws(count)
+
+        def forecast(block: Children, number: int) -> np.ndarray:
+            switches = {"save_forecast": 1, "plug_in": int(self.plug_in)}
+            return self.generate(block, draws, first_seed + number, **switches)["forecast"]
+
+        for targets, sizes in _ahead(forecast, children, 3 * BLOCK // count):
+            drawn[:, targets] = sizes
         return drawn
+
+    def _block_predictive(self, draws: Draws, block: Children, _: int) -> Predictive:
+        return self.predictive(block, draws)
+
+    def _ladder(self) -> Iterator[tuple[int, Draws, bool]]:
+        """Ever more draws: how many, the draws, and whether their second half mirrors their first."""
+        for count in MIRRORED_DRAWS:
+            if count < len(self) and _are_possible(draws := self._mirrored_draws(count)):
+                yield count, draws, True
+        for count in np.unique(np.minimum(PLAIN_DRAWS, len(self))).tolist():
+            yield count, self.spread_draws(count), False
+
+    def _mirrored_draws(self, count: int) -> Draws:
+        """Draws and their reflections in the posterior mean, whose errors cancel to first order."""
+        draws, means = self.spread_draws(count // 2), self.plugged_in().parameters
+        return concatenate([draws, {name: 2 * means[name] - values for name, values in draws.items()}])
+
+
+def _are_possible(draws: Draws) -> bool:
+    """Of the two programs, only the banded one bounds its parameters."""
+    if "correlation" not in draws:
+        return True
+    return (
+        min(draws["spread"].min(), draws["noise"].min(), np.linalg.eigvalsh(draws["correlation"]).min())
+        > 1e-12
+    )
+
+
+def _ahead[Output](
+    run: Callable[[Children, int], Output], children: Children, size: int
+) -> Iterator[tuple[np.ndarray, Output]]:
+    """`run` on each numbered block. Stan works on the next block while Python is busy with one."""
+    running: deque[tuple[np.ndarray, Future[Output]]] = deque()
+    with ThreadPoolExecutor(2) as threads:
+        for number, (targets, block) in enumerate(_blocks(children, size)):
+            running.append((targets, threads.submit(run, block, number)))
+            if len(running) > min(cores() - 1, 1):
+                targets, future = running.popleft()
+                yield targets, future.result()
+        yield from ((targets, future.result()) for targets, future in running)
 
 
 def _blocks(children: Children, size: int) -> Iterator[tuple[np.ndarray, Children]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from auxo.forecast.measurements import bmi_of
 from auxo.forecast.obesity import CONDITIONS
@@ -57,7 +58,16 @@ def population_table(
                 if covered := int(np.isfinite(cutoff).sum()):
                     found.append((covered, "bmi", name, (outcomes["bmi"] >= cutoff).sum(axis=1) / covered))
         for count, outcome, name, drawn in found:
-            # Weibull's positions give the stated cover however few the draws.
-            limits = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], method="weibull")
-            rows.append((year, count, outcome, name, drawn.mean(), *limits))
+            lower, upper = _limits(drawn, level)
+            if name in CONDITIONS:
+                lower, upper = max(lower, 0), min(upper, 1)
+            rows.append((year, count, outcome, name, drawn.mean(), lower, upper))
     return pd.DataFrame(rows, columns=["age", "n", "outcome", "statistic", "estimate", "lower", "upper"])
+
+
+def _limits(drawn: np.ndarray, level: float) -> np.ndarray:
+    """An interval for one more draw: by Weibull's positions, or by Student's t if the draws are too few."""
+    count, shares = len(drawn), np.array([1 - level, 1 + level]) / 2
+    if shares[0] * (count + 1) >= 1:
+        return np.quantile(drawn, shares, method="weibull")
+    return drawn.mean() + stdtrit(count - 1, shares) * drawn.std(ddof=1) * np.sqrt(1 + 1 / count)

@@ -23,7 +23,7 @@ from auxo.visits import Visits, load_visits
 
 METHODS = ["I", "P", "C"]
 # Joint draws by default: as many as keep targets times draws within the budget.
-DRAW_BUDGET, FEWEST_DRAWS, USUAL_DRAWS = 4_000_000, 40, 400
+DRAW_BUDGET, FEWEST_DRAWS, USUAL_DRAWS = 4_000_000, 16, 400
 MOST_DRAWN = 200_000_000
 
 type Extras = Callable[[np.ndarray, Predictive], dict[str, np.ndarray]]
@@ -65,8 +65,7 @@ def predict(
         added, added_visits = opened.read_history(history)
         targets, cases = match(opened, table, visits, added)
         reference = read_reference(bmi_reference, cutoffs, cutoffs_z, sex, male, table, targets)
-        usual = np.clip(DRAW_BUDGET // len(targets), FEWEST_DRAWS, USUAL_DRAWS)
-        count = simulations or max(int(usual), min(int(2 / (1 - level)), USUAL_DRAWS))
+        count = simulations or int(np.clip(DRAW_BUDGET // len(targets), FEWEST_DRAWS, USUAL_DRAWS))
         check_simulations(count, len(targets))
     notes = history_notes(cases, added_visits, needed=method != "P")
     if method == "P":
