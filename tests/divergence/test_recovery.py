@@ -9,7 +9,9 @@ from auxo.cmdstan.build import build
 from auxo.cmdstan.run import Model, parameters_of, take
 from auxo.divergence import simulate_cohort
 from auxo.divergence.estimate import estimate
+from auxo.divergence.pilots import find_modes
 from auxo.divergence.simulate import Design, paper_truth, simulate_visits
+from auxo.divergence.starts import spread_out_starts
 from auxo.sampling.nuts import sample_nuts
 from auxo.sampling.posterior import Budget
 from divergence.cases import assert_recovered, estimates, problem_for, steep_cohort
@@ -81,6 +83,15 @@ def test_change_points_that_hardly_vary_get_a_rule_that_follows_them():
     assert_recovered(fit, {"change_point": 12, "change_point_diff[group=case]": 2})
     assert estimates(fit, "upper")["sd_change_point"] < 0.2
     assert fit.info["quadrature"]["error"] <= 0.1
+
+
+def test_a_climb_that_starts_where_change_points_hardly_vary_leaves_that_place():
+    problem = problem_for(steep_cohort(), outcome="bmi", model="II", centre=12)
+    start = spread_out_starts(problem)[0]
+    collapsed = start | {"own_sd": start["own_sd"] * [1, 1, 1, 1e-3]}
+    with Model(build("type2")[0], problem.stan_data()) as model:
+        ((best, *_), _), ((found, *_), _) = (find_modes(problem, model, [s]) for s in (start, collapsed))
+    assert found.log_density == pytest.approx(best.log_density, abs=0.2)
 
 
 def test_very_precise_outcomes_get_a_finer_grid():

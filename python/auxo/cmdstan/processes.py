@@ -39,7 +39,8 @@ def run_all(
     statuses = [0] * len(commands)
     try:
         while waiting or running:
-            while waiting and len(running) < limit:
+            # Other threads' processes count towards the cores too.
+            while waiting and len(running) < limit and len(_groups) < max(limit, cores()):
                 index, command = waiting.popleft()
                 running[index] = _start(command)
                 _groups.add(running[index].pid)

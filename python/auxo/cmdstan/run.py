@@ -38,7 +38,7 @@ class Optimum:
 @dataclass(frozen=True)
 class Curvature:
     hessian: np.ndarray  # of the log density, on the unconstrained scale
-    draws: Draws  # parameters from the normal approximation
+    draws: Draws | None  # parameters from the normal approximation, if the program took them all
 
 
 @dataclass(frozen=True)
@@ -120,13 +120,17 @@ class Model:
             ([*method, f"mode={self._write_json(mode)}", "output", f"diagnostic_file={report}"], change)
             for mode, report, change in zip(modes, reports, changes or [{}] * len(modes), strict=True)
         ]
-        return [
-            Curvature(
-                np.array(json.loads(report.read_text())["Hessian"], dtype=float),
-                parameters_of(_read(output, draws), like=mode),
-            )
-            for mode, report, output in zip(modes, reports, self._run(runs), strict=True)
-        ]
+        curvatures = []
+        # One draw so far out that the program rejects it ends the run, after the Hessian is written.
+        for mode, report, output in zip(modes, reports, self._run(runs, may_fail=True), strict=True):
+            try:
+                hessian = np.array(json.loads(report.read_text())["Hessian"], dtype=float)
+            except ValueError:
+                raise self._failure(output.with_suffix(".log")) from None
+            drawn = _read(output)
+            is_whole = bool(drawn) and len(drawn["log_p__"]) == draws
+            curvatures.append(Curvature(hessian, parameters_of(drawn, like=mode) if is_whole else None))
+        return curvatures
 
     def nuts(
         self,
@@ -223,10 +227,13 @@ class Model:
             if status < 0:
                 raise AuxoError(f"A {self.program.name} process was killed by signal {-status}.")
             if status and not (may_fail and command.console.with_suffix(".csv").exists()):
-                raise AuxoError(f"{self.program.name}.stan failed:\n{command.console.read_text()[-1500:]}")
+                raise self._failure(command.console)
         for data in inputs:
             data.unlink()
         return outputs
+
+    def _failure(self, console: Path) -> AuxoError:
+        return AuxoError(f"{self.program.name}.stan failed:\n{console.read_text()[-1500:]}")
 
     def _path(self, suffix: str) -> Path:
         return Path(self._scratch.name) / f"{next(self._numbers)}{suffix}"

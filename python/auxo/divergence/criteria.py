@@ -10,7 +10,8 @@ from auxo.cmdstan.run import Point
 from auxo.criteria import deviance_criterion, leave_each_out
 from auxo.diagnostics import MAX_PARETO_K
 
-MOST_SMOOTHED = 100
+MOST_SMOOTHED, MOST_REFINED = 100, 20
+UNSTABLE = 0.4  # in p_loo
 LARGE_SHIFT = 1.0  # in posterior SDs
 AGE_CELLS = 10
 # A model predicts as well as the best if it is within this many elpd of it, or this many standard errors.
@@ -21,6 +22,23 @@ CLOSE_ELPD, CLOSE_ERRORS = 4, 2
 class CrossValidation:
     people: pd.DataFrame  # id, elpd_loo, p_loo, pareto_k
     influential: pd.DataFrame  # id, pareto_k, parameter, shift
+
+    def least_stable(self) -> np.ndarray:
+        """The people, in their order, for whom thinned draws are too few."""
+        p_loo = self.people["p_loo"].nlargest(MOST_REFINED)
+        return np.sort(p_loo.index[p_loo > UNSTABLE].to_numpy())
+
+    def refined(self, better: "CrossValidation") -> "CrossValidation":
+        """With better results for some of the people."""
+        people, others = self.people.set_index("id"), ~self.influential["id"].isin(better.people["id"])
+        people.update(better.people.set_index("id"))
+        return CrossValidation(
+            people.reset_index(), _by_shift(pd.concat([self.influential[others], better.influential]))
+        )
+
+
+def _by_shift(influential: pd.DataFrame) -> pd.DataFrame:
+    return influential.sort_values("shift", key=np.abs, ascending=False, ignore_index=True)
 
 
 def cross_validate(
@@ -55,8 +73,7 @@ def cross_validate(
         "p_loo": output["log_predictive"] - elpd,
         "pareto_k": tail,
     }
-    influential = moved[matters].sort_values("shift", key=np.abs, ascending=False, ignore_index=True)
-    return CrossValidation(pd.DataFrame(people), influential)
+    return CrossValidation(pd.DataFrame(people), _by_shift(moved[matters]))
 
 
 def sum_with_error(terms: pd.Series) -> tuple[float, float]:

@@ -16,6 +16,8 @@ from auxo.sampling.modes import Mode, describe_modes, distance, mass_shares
 
 EXPLORED_PEOPLE = 240  # the search for modes uses about this many; everyone then refines what it finds
 NODES, MOST_ROUNDS = 6, 15
+# A rule made where change points hardly vary cannot see a larger SD, so slow climbs also try a grid.
+ROUNDS_ON_GRID = (10, 5)  # counted by the rounds left
 GRID_ERROR = 0.05  # in a person's log likelihood; the rule for sampling has a stricter check
 SETTLED = 0.05  # gain in log density
 STOPS = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])  # where along the optimiser's path the grid is consulted
@@ -68,7 +70,9 @@ def _climb(
     points = list(starts)
     found: list[Optimum] = []
     for rounds_left in reversed(range(MOST_ROUNDS)):
-        tried = model.optimize(points, [_rule_at(point, grid_size).data for point in points], iterations=200)
+        on_grid = rounds_left in ROUNDS_ON_GRID and grid_size == GRID_SIZES[0]
+        rules = [Rule(0, grid_size // 2) if on_grid else _rule_at(point, grid_size) for point in points]
+        tried = model.optimize(points, [rule.data for rule in rules], iterations=200)
         steps = [step for step in tried if step] if found else _finite(tried)
         ends = [step for step in steps if step.gain < settled]
         ends += _held_back(model, [step for step in steps if step.gain >= settled], grid_size)
@@ -80,7 +84,7 @@ def _climb(
             has_hope = end.log_density + rounds_left * end.gain > best - HOPELESS
             if has_hope and not any(_coincide(problem, end, leader) for leader in leaders):
                 leaders.append(end)
-                if end.gain < settled or not rounds_left:
+                if (end.gain < settled and not on_grid) or not rounds_left:
                     found.append(end)
                 else:
                     points.append(end.point)

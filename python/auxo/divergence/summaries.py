@@ -14,7 +14,7 @@ from auxo.divergence import criteria, description, people
 from auxo.divergence.answers import Answers
 from auxo.divergence.cautions import doubts_on_corner, notes_on, notes_on_priors
 from auxo.divergence.estimate import Estimate
-from auxo.divergence.inputs import person_groups
+from auxo.divergence.inputs import only_people, person_groups
 from auxo.divergence.priors import prior_table
 from auxo.divergence.problem import Problem
 from auxo.divergence.result import EFFECT_DRAWS_FILE, Divergence
@@ -112,6 +112,15 @@ def _add_people(result: Divergence, fitted: Estimate, answers: Answers, groups: 
     log_jacobian = -np.bincount(visits.person, rows["outcome"]) * problem.options.log_outcome
     tracked = {name: draws.ravel()[for_loo] for name, draws in result.draws.items()}
     loo = criteria.cross_validate(visits.ids, output, tracked, log_jacobian)
+    if len(unstable := loo.least_stable()):
+        every_draw = people.Request(
+            parameters[:1], request.window, request.rule, request.autocorrelated, parameters
+        )
+        again = people.describe_people(only_people(rows, unstable), every_draw, problem.options.seed)
+        tracked = {name: draws.ravel() for name, draws in result.draws.items()}
+        loo = loo.refined(
+            criteria.cross_validate(visits.ids[unstable], again, tracked, log_jacobian[unstable])
+        )
     effects = people.effects_table(
         visits.ids, np.asarray(groups), np.bincount(visits.person), output, problem.has_corner
     )

@@ -101,9 +101,12 @@ def design_banded(
     visits = visits.exclude(~rows["fitted"], "only visit in its band, so used just for forecasts")
     history, rows = rows.loc[inside & rows["yearly"], ["id", "years", *SIZES]], rows[inside & rows["fitted"]]
 
-    lines = []
+    lines, scatters = [], []
     for (first, _), (_, own) in zip(bands, rows.groupby("band"), strict=True):
-        lines.append(np.polynomial.polynomial.polyfit(own["years"] - first, np.log(own[SIZES]), 1).ravel())
+        time, logs = own["years"].to_numpy() - first, np.log(own[SIZES].to_numpy())
+        levels, slopes = np.polynomial.polynomial.polyfit(time, logs, 1)
+        lines.append(np.append(levels, slopes))
+        scatters.append(np.maximum((logs - levels - np.outer(time, slopes)).std(axis=0), 1e-3))
     priors = priors or BandedPriors()
     settings = {
         "B": len(bands),
@@ -117,12 +120,12 @@ def design_banded(
         "noise_prior_shape": priors.noise_shape,
         "noise_prior_scale": list(priors.noise_scale),
     }
-    each = np.ones((len(bands), 1))
+    scatter = np.array(scatters)  # a start on the wrong scale sends the optimiser's first step astray
     start = {
         "mean_effects": np.array(lines),
-        "spread": each * [0.045, 0.15, 0.005, 0.02],
-        "correlation": each[..., None] * np.kron(np.eye(2), [[1, 0.6], [0.6, 1]]),
-        "noise": each * np.square([0.01, 0.04]),
+        "spread": np.hstack([scatter, scatter / 8]),
+        "correlation": np.tile(np.kron(np.eye(2), [[1, 0.6], [0.6, 1]]), (len(bands), 1, 1)),
+        "noise": np.square(scatter / 4),
     }
     youngest, oldest = rows["years"].min(), rows["years"].max()
     spans = [[max(first, youngest), min(last + 1, oldest)] for first, last in bands]

@@ -35,7 +35,8 @@ def describe_modes(
     for optimum, curvature in zip(optima, curvatures, strict=True):
         precisions, axes = np.linalg.eigh(-np.nan_to_num(curvature.hessian, posinf=0, neginf=0))
         covariance = (axes / np.maximum(np.abs(precisions), WIDEST_SD**-2)) @ axes.T
-        is_peak = precisions.min() > WIDEST_SD**-2 and np.isfinite(flatten(curvature.draws)).all()
+        is_finite = curvature.draws is not None and np.isfinite(flatten(curvature.draws)).all()
+        is_peak = is_finite and precisions.min() > WIDEST_SD**-2
         modes.append(
             Mode(optimum.point, optimum.log_density, covariance, curvature.draws if is_peak else None)
         )
