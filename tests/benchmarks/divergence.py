@@ -12,6 +12,7 @@ import pandas as pd
 
 from auxo.cmdstan.build import build
 from auxo.divergence import simulate_cohort
+from auxo.divergence.options import LINE, MODELS
 from benchmarks.measure import SOUND_ESS, measure, measure_auxo, measure_python, shared, show, target
 
 TYPE_II = ["--outcome", "bmi", "--group", "group", "--model", "II"]
@@ -28,9 +29,8 @@ OPTIONS = {
     "time-varying covariate": "--time-varying insulin --log-covariate insulin",
     "prior refits": "--sensitivity",
     "correlated residuals": "--autocorrelation",
-    "models A to H": "--model all",
 }
-LIMITS = {"correlated residuals": None, "models A to H": 6}
+LIMITS = {"correlated residuals": None}
 # Iterations with which JAGS reaches an ESS of about 50 on each table.
 JAGS_DRAWS = {"female": 40_000, "male": 40_000, "indiana": 15_000, "nghs": 8_000}
 
@@ -105,6 +105,18 @@ def options(folder, args):
     show("score 1,401 new people", measure_auxo("score", folder / "plain", path, out=folder / "scores.csv"))
 
 
+def ladder(folder, args):
+    simulate_cohort(seed=args.seed).to_csv(path := folder / "ladder.csv", index=False)
+    seconds = {}
+    for model in ["all", *MODELS, LINE]:
+        measured = measure_auxo("diverge", path, *TYPE_II, "--model", model, out=folder / f"model_{model}")
+        show(f"--model {model}", measured)
+        seconds[model] = measured.seconds
+    whole = seconds.pop("all")
+    target("times its models one by one", whole / sum(seconds.values()), at_most=1)
+    target("times the plain fit", whole / seconds["E"], at_most=6)
+
+
 def size(folder, args):
     seconds = {}
     for people, limit in [(1_401, None), (14_010, 12), (140_100, 120)]:
@@ -122,6 +134,7 @@ PARTS = {
     "male": cohort("male", 22),
     "real": real,
     "options": options,
+    "ladder": ladder,
     "size": size,
 }
 

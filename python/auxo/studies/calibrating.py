@@ -157,10 +157,10 @@ class Calibration(Study):
                 f"{len(inside)} quantities stay inside their simultaneous bands."
             )
         if "cover" in self.tables and len(differences := self.differences()):
+            span = " to ".join(dict.fromkeys(map(percent, differences["cover"].agg(["min", "max"]))))
             findings.append(
                 "At the paper's values and under the default priors, the group differences' 95% intervals "
-                f"cover the truth in {percent(differences['cover'].min())} to "
-                f"{percent(differences['cover'].max())} of cohorts; {differences['within_error'].sum()} of "
+                f"cover the truth in {span} of cohorts; {differences['within_error'].sum()} of "
                 f"{len(differences)} are within binomial error of 95%."
             )
         return [*findings, self.account()]
