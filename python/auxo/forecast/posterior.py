@@ -87,7 +87,7 @@ def _sample_with_sound_pools(
 def _sample_banded(
     model: Model, design: Design, mode: Mode, budget: Budget, rng: np.random.Generator
 ) -> Posterior:
-    """By importance resampling where that soon succeeds, as it does from about a thousand children on."""
+    """By importance resampling where that soon succeeds, as it does in large registers."""
     if mode.draws is not None:
         free = FreeCorrelations(model, "correlation", len(EFFECTS))
         target = Target(free, [free.packed(mode)], design.monitor, positive=("spread", "noise"))
