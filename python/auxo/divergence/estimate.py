@@ -7,6 +7,7 @@ import numpy as np
 
 from auxo.cmdstan.build import build
 from auxo.cmdstan.run import Draws, Model, Point, concatenate, flatten, parameters_of, stack, take, unflatten
+from auxo.divergence.coordinates import coordinates_for
 from auxo.divergence.pilots import explore, find_modes
 from auxo.divergence.priors import prior_data
 from auxo.divergence.problem import POSITIVE, Problem
@@ -116,10 +117,9 @@ def _sample_with_sound_rule(
     def draw(rule: Rule, earlier: Posterior | None = None) -> Posterior:
         model.update(rule.data)
         exact = {**Rule(0, rule.grid_size).data, **WITH_TOTAL} if rule.nodes else None
+        target = Target(model, modes, problem.named, POSITIVE, coordinates_for(modes[0]), WITH_TOTAL, exact)
         with stage("Sampling"):
-            return sample(
-                Target(model, modes, problem.named, POSITIVE, WITH_TOTAL, exact), budget, rng, earlier
-            )
+            return sample(target, budget, rng, earlier)
 
     if not problem.has_corner:  # no visit feels the change point, so one node is exact
         return draw(Rule(0, 1)), Verdict(Rule(0, 1), 0.0, True)

@@ -72,7 +72,7 @@ def _climb(
     for rounds_left in reversed(range(MOST_ROUNDS)):
         on_grid = rounds_left in ROUNDS_ON_GRID and grid_size == GRID_SIZES[0]
         rules = [Rule(0, grid_size // 2) if on_grid else _rule_at(point, grid_size) for point in points]
-        tried = model.optimize(points, [rule.data for rule in rules], iterations=200)
+        tried = model.optimize(points, [rule.data for rule in rules], iterations=20 if on_grid else 200)
         steps = [step for step in tried if step] if found else _finite(tried)
         ends = [step for step in steps if step.gain < settled]
         ends += _held_back(model, [step for step in steps if step.gain >= settled], grid_size)

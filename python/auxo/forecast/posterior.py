@@ -1,6 +1,5 @@
 """Sampling a design's posterior, with the check on its pooling and its information criteria."""
 
-import contextlib
 import json
 from dataclasses import replace
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 from stanio.json import dump_stan_json
 
-from auxo.cmdstan.run import Draws, Model, concatenate, parameters_of, take
+from auxo.cmdstan.run import Draws, Model, Point, concatenate, parameters_of, take
 from auxo.criteria import deviance_criterion, leave_each_out
 from auxo.diagnostics import MAX_PARETO_K
 from auxo.forecast.banded import EFFECTS
@@ -16,11 +15,13 @@ from auxo.forecast.design import Design
 from auxo.forecast.engine import Engine
 from auxo.forecast.measurements import Children
 from auxo.progress import log, stage
-from auxo.sampling.correlations import FreeCorrelations
-from auxo.sampling.importance import Target, sample_by_importance
+from auxo.sampling.coordinates import FreeCorrelations
+from auxo.sampling.importance import Target
 from auxo.sampling.modes import Mode, find_mode
 from auxo.sampling.nuts import sample_nuts
 from auxo.sampling.posterior import Budget, Posterior
+from auxo.sampling.sample import sample
+from auxo.sampling.shear import BARELY_FIXED
 from auxo.thinning import evenly_spaced
 
 # The SD over draws of the pooled minus the unpooled log likelihood bounds how far pooling moves any
@@ -30,6 +31,7 @@ NARROWEST_POOL = 0.002
 SCORED_CHILDREN, SCORED_DRAWS = 2000, 400
 # Importance weights whose logs span less than this have no tail to smooth.
 EVEN_WEIGHTS = 1.0
+COLLAPSED = 0.3  # an SD between children, over that of the noise
 PROPOSAL_DRAWS = 4000  # fewer give too rough a covariance of 32 parameters
 
 
@@ -39,7 +41,7 @@ def sample_posterior(
     """The posterior, and the inputs that reproduce it as files."""
     is_pooled = "pool_width" in design.settings and not prior_only
     with stage("Finding the mode"):
-        mode = find_mode(model, design.start, PROPOSAL_DRAWS if is_pooled else 1)
+        mode = _banded_mode(model, design.start) if is_pooled else find_mode(model, design.start, 1)
     if is_pooled:
         mode, posterior = _sample_with_sound_pools(model, design, mode, budget, rng)
     else:
@@ -52,6 +54,17 @@ def sample_posterior(
         "stan/metric.json": json.dumps({"inv_metric": ((mode.covariance + mode.covariance.T) / 2).tolist()}),
     }
     return posterior, files
+
+
+def _banded_mode(model: Model, start: Point) -> Mode:
+    """A small SD whose correlations start with the wrong sign can shrink to a false mode near zero."""
+    mode = find_mode(model, start, PROPOSAL_DRAWS)
+    spread, noise_sd = mode.point["spread"], np.tile(np.sqrt(mode.point["noise"]), 2)
+    if (spread > COLLAPSED * noise_sd).all():
+        return mode
+    uncorrelated = np.tile(np.eye(len(EFFECTS)), (len(spread), 1, 1))
+    fresh = mode.point | {"spread": np.maximum(spread, noise_sd), "correlation": uncorrelated}
+    return max(mode, find_mode(model, fresh, PROPOSAL_DRAWS), key=lambda found: found.log_density)
 
 
 def _sample_with_sound_pools(
@@ -81,20 +94,19 @@ def _sample_with_sound_pools(
         width = max(width * 0.7 * float(aim / error) ** 0.5, NARROWEST_POOL)
         model.update({"pool_width": width})
         with stage("Finding the mode"):
-            mode = find_mode(model, mode.point, PROPOSAL_DRAWS)
+            mode = _banded_mode(model, mode.point)
 
 
 def _sample_banded(
     model: Model, design: Design, mode: Mode, budget: Budget, rng: np.random.Generator
 ) -> Posterior:
-    """By importance resampling where that soon succeeds, as it does in large registers."""
-    if mode.draws is not None:
-        free = FreeCorrelations(model, "correlation", len(EFFECTS))
-        target = Target(free, [free.packed(mode)], design.monitor, positive=("spread", "noise"))
-        with contextlib.suppress(np.linalg.LinAlgError):
-            if not (posterior := sample_by_importance(target, replace(budget, rounds=1), rng)).problems:
-                return posterior
-    return sample_nuts(model, [mode], design.monitor, budget, nearly_normal=True)
+    """Importance resampling soon succeeds in a large register; in a small one, HMC is faster."""
+    free = FreeCorrelations("correlation", len(EFFECTS))
+    target = Target(model, [mode], design.monitor, ("spread", "noise"), free)
+    if mode.draws is None or np.log(mode.draws["spread"]).std(axis=0).max() > BARELY_FIXED:
+        return sample(target, budget, rng)  # trajectories would crawl through this SD's funnel
+    quick = sample(target, replace(budget, rounds=1), rng)
+    return sample_nuts(model, [mode], design.monitor, budget, nearly_normal=True) if quick.problems else quick
 
 
 def score_children(engine: Engine, children: Children, rng: np.random.Generator) -> pd.DataFrame:

@@ -6,12 +6,23 @@ in order into a chain, so that repeats lie side by side and lower the chain's ES
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from auxo.cmdstan.run import Data, Draws, concatenate, flatten, parameters_of, stack, take, unflatten
+from auxo.cmdstan.run import (
+    Data,
+    Draws,
+    Model,
+    Point,
+    concatenate,
+    flatten,
+    parameters_of,
+    point_at,
+    stack,
+    take,
+    unflatten,
+)
 from auxo.diagnostics import (
     MAX_PARETO_K,
     convergence_problems,
@@ -21,7 +32,8 @@ from auxo.diagnostics import (
     summarise,
 )
 from auxo.progress import log
-from auxo.sampling.modes import Mode
+from auxo.sampling.coordinates import Coordinates
+from auxo.sampling.modes import Mode, mass_shares
 from auxo.sampling.posterior import Budget, Monitor, Posterior
 from auxo.sampling.proposal import Proposal
 
@@ -40,31 +52,33 @@ ROUNDS = (
 )
 ATTEMPTS, PROPOSALS_PER_ESS = 3, 2.2
 OUTSIZE = 3  # in log weight, above that of four in five proposals
-NEARLY = 0.65
+WORTH_DRAWING_ON = 0.35  # of the ESS that is wanted; below it, a new proposal gets there sooner
 MAX_PROPOSALS = 80_000
 MAX_COMPONENTS = 8
 
 
-class Generating(Protocol):
-    def generate(self, parameters: Draws, changes: Data | None = None) -> Draws: ...
-
-
 @dataclass(frozen=True)
-class Target[Program: Generating]:
+class Target:
     """A posterior to sample, and how its program reports the density."""
 
-    model: Program
+    model: Model
     modes: Sequence[Mode]
     monitor: Monitor
     positive: Collection[str]  # the parameters with a lower bound of zero
+    coordinates: Coordinates = field(default_factory=Coordinates)
     changes: Data | None = None  # the data that switch `log_density` on
     exact: Data | None = None  # if that density is approximate: the data for confirming outsize weights
+
+    @property
+    def layout(self) -> Point:
+        """The first mode, in the coordinates of the proposals."""
+        return point_at(self.coordinates.of(stack([self.modes[0].point])), 0)
 
 
 @dataclass(frozen=True)
 class _Batch:
     proposal: Proposal
-    proposed: int  # with those that fell below a bound, which are not kept
+    proposed: int  # with those that fell out of bounds, which are not kept
     values: np.ndarray
     log_density: np.ndarray
     log_weights: np.ndarray
@@ -78,31 +92,12 @@ def sample_by_importance(
 
     An `earlier` posterior of nearly the same density gives the first proposal in place of the modes.
     """
-    model, like, exact = target.model, target.modes[0].point, target.exact
-    (is_positive,) = flatten(
-        stack([{name: np.full(np.shape(like[name]), name in target.positive) for name in like}])
-    )
-
-    def evaluate(proposal: Proposal, count: int) -> _Batch:
-        values = proposal.sample(count, rng)
-        parameters = unflatten(values, like)
-        outputs, proposed = model.generate(parameters, target.changes), proposal.log_density(values)
-        rough = np.nan_to_num(outputs["log_density"] - proposed, nan=-np.inf)
-        if exact is not None and (outsize := rough > np.quantile(rough, 0.8, method="lower") + OUTSIZE).any():
-            for name, again in model.generate(take(parameters, outsize), exact).items():
-                outputs[name][outsize] = again
-        log_density = np.where(np.isfinite(outputs["log_density"]), outputs["log_density"], -np.inf)
-        return _Batch(proposal, count, values, log_density, log_density - proposed, parameters | outputs)
-
-    proposal = Proposal.at_modes(target.modes, is_positive, rng)
-    if earlier is not None:
-        draws = flatten(parameters_of(earlier.pooled, like))
-        components = _components(smallest_ess(earlier.summary), is_positive.size)
-        proposal = proposal.refitted(draws, np.ones(len(draws)), components, rng)
+    proposal = _first_proposal(target, earlier, rng)
     explored: list[_Batch] = []
     for count, wanted in ROUNDS[: budget.rounds]:
         proposal = _adapted(explored, rng) if explored else proposal
-        batches = [evaluate(proposal, int(count * max(1, is_positive.size / 16)))]
+        batches = [_evaluate(target, proposal, int(count * max(1, proposal.positive.size / 16)), rng)]
+        growth = 0.0
         for attempt in range(ATTEMPTS):
             log_weights = np.concatenate([batch.log_weights for batch in batches])
             efficiency = effective_size(log_weights) / len(log_weights)
@@ -110,20 +105,54 @@ def sample_by_importance(
             if efficiency < (wanted / 2 if attempt else wanted) or budget.is_spent:
                 break
             # Chains from fewer proposals than this rarely pass.
-            total = max(
-                PROPOSALS_PER_ESS * budget.min_ess / efficiency, 1.5 * len(log_weights) * (attempt > 0)
-            )
+            total = max(PROPOSALS_PER_ESS * budget.min_ess / efficiency, growth * len(log_weights))
             if total > len(log_weights):
                 kept_share = len(batches[0].values) / batches[0].proposed
-                batches.append(evaluate(proposal, max(100, int((total - len(log_weights)) / kept_share))))
+                more = max(100, int((total - len(log_weights)) / kept_share))
+                batches.append(_evaluate(target, proposal, more, rng))
             if not (posterior := _run_chains(batches, target.monitor, budget, rng)).problems:
                 return posterior
-            if smallest_ess(posterior.summary) < NEARLY * budget.min_ess:
+            if (reached := smallest_ess(posterior.summary) / budget.min_ess) < WORTH_DRAWING_ON:
                 break  # a few heavy weights mark a place that the next proposal should cover
+            growth = float(np.clip(1.1 / reached, 1.5, 2))
         explored += batches
         if budget.is_spent or sum(batch.proposed for batch in explored) > MAX_PROPOSALS:
             break
     return _run_chains(batches, target.monitor, budget, rng)
+
+
+def _first_proposal(target: Target, earlier: Posterior | None, rng: np.random.Generator) -> Proposal:
+    modes, coordinates = target.modes, target.coordinates
+    marked = {name: np.full(np.shape(like), name in target.positive) for name, like in target.layout.items()}
+    proposal = Proposal.at_modes(
+        mass_shares(modes),
+        flatten(coordinates.of(stack([mode.point for mode in modes]))),
+        np.array([coordinates.covariance(mode, target.positive) for mode in modes]),
+        flatten(stack([marked]))[0],
+        rng,
+    )
+    if earlier is None:
+        return proposal
+    draws = flatten(coordinates.of(parameters_of(earlier.pooled, modes[0].point)))
+    components = _components(smallest_ess(earlier.summary), draws.shape[1])
+    return proposal.refitted(draws, np.ones(len(draws)), components, rng)
+
+
+def _evaluate(target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> _Batch:
+    values = proposal.sample(count, rng)
+    parameters, log_jacobian = target.coordinates.parameters(unflatten(values, target.layout))
+    kept = np.isfinite(log_jacobian)
+    values, parameters, log_jacobian = values[kept], take(parameters, kept), log_jacobian[kept]
+    outputs, proposed = target.model.generate(parameters, target.changes), proposal.log_density(values)
+    rough = np.nan_to_num(outputs["log_density"] + log_jacobian - proposed, nan=-np.inf)
+    outsize = rough > np.quantile(rough, 0.8, method="lower") + OUTSIZE
+    if target.exact is not None and outsize.any():
+        for name, again in target.model.generate(take(parameters, outsize), target.exact).items():
+            outputs[name][outsize] = again
+    log_density = np.where(
+        np.isfinite(outputs["log_density"]), outputs["log_density"] + log_jacobian, -np.inf
+    )
+    return _Batch(proposal, count, values, log_density, log_density - proposed, parameters | outputs)
 
 
 def _components(effective_draws: float, parameters: int) -> int:

@@ -45,7 +45,7 @@ def describe_modes(
 
 def find_mode(model: Model, start: Point, draws: int) -> Mode:
     """The mode of a posterior that has only one, with this many draws from its normal approximation."""
-    (optimum,) = model.optimize([start], iterations=2000, thorough=True)
+    (optimum,) = model.optimize([start], iterations=2000)
     if optimum is None:
         raise AuxoError(f"{model.program.name}.stan has no finite density at its starting values.")
     return describe_modes(model, [optimum], draws=draws)[0]

@@ -5,15 +5,12 @@ direction at a time, and such tails cover that far better than a multivariate t'
 """
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import lgamma
 from typing import Self
 
 import numpy as np
 
-from auxo.cmdstan.run import flatten, stack
-from auxo.sampling.modes import Mode, mass_shares
 from auxo.sampling.shear import Shear, along_arcs
 
 EM_STEPS = 15
@@ -30,19 +27,18 @@ class Proposal:
     shear: Shear  # the components describe the straightened draws
 
     @classmethod
-    def at_modes(cls, modes: Sequence[Mode], positive: np.ndarray, rng: np.random.Generator) -> Self:
-        """Laplace's approximations, carried from the log scale of positive parameters by the delta method."""
-        locations, factors = flatten(stack([mode.point for mode in modes])), []
-        for mode, location in zip(modes, locations, strict=True):
-            assert mode.draws is not None
-            draws = flatten(mode.draws)
-            draws[:, positive] = location[positive] * np.log(draws[:, positive])
-            factors.append(np.linalg.cholesky(np.cov(draws.T)))
-        shares = np.maximum(mass_shares(modes), 0.1)  # Laplace's masses are rough
-        proposal = cls(
-            shares / shares.sum(), locations, np.array(factors), positive, Shear.none(len(positive))
-        )
-        if len(modes) > 1 or (bent := along_arcs(locations[0], factors[0], positive, rng)) is None:
+    def at_modes(
+        cls,
+        shares: np.ndarray,
+        locations: np.ndarray,
+        covariances: np.ndarray,
+        positive: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Self:
+        """From Laplace's approximation at each mode."""
+        shares, factors = np.maximum(shares, 0.1), np.linalg.cholesky(covariances)  # its masses are rough
+        proposal = cls(shares / shares.sum(), locations, factors, positive, Shear.none(len(positive)))
+        if len(shares) > 1 or (bent := along_arcs(locations[0], factors[0], positive, rng)) is None:
             return proposal
         return proposal.refitted(bent, np.ones(len(bent)), ARC_COMPONENTS, rng)
 

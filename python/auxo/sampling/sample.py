@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from auxo.cmdstan.run import Model
 from auxo.progress import log
 from auxo.sampling.importance import Target, sample_by_importance
 from auxo.sampling.modes import mass_shares
@@ -17,7 +16,7 @@ NUTS_SHARE = 0.02
 
 
 def sample(
-    target: Target[Model], budget: Budget, rng: np.random.Generator, earlier: Posterior | None = None
+    target: Target, budget: Budget, rng: np.random.Generator, earlier: Posterior | None = None
 ) -> Posterior:
     first, modes = None, target.modes
     if all(mode.draws is not None for mode in modes):

@@ -1,0 +1,57 @@
+"""Coordinates in which the posterior of an unstructured covariance is nearly normal.
+
+Data fix the variances of a few combinations of the effects, such as the level in childhood, and say little
+about the rest. Among the entries of the programs' factor that leaves thin, curved sheets. In a factor that
+starts from the best-measured combination, each of those variances has entries of its own.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from auxo.cmdstan.run import Draws, stack
+from auxo.divergence.options import EFFECTS
+from auxo.divergence.problem import CORRELATED
+from auxo.sampling.coordinates import Coordinates
+from auxo.sampling.modes import Mode
+
+ROWS, COLUMNS = np.transpose(CORRELATED)
+DIAGONAL = np.arange(len(EFFECTS))
+
+
+@dataclass(frozen=True)
+class CombinedEffects(Coordinates):
+    """own_sd and shared_sd, for the effects times `combinations`."""
+
+    combinations: np.ndarray
+
+    def of(self, parameters: Draws) -> Draws:
+        return _refactored(parameters, self.combinations)
+
+    def parameters(self, coordinates: Draws) -> tuple[Draws, np.ndarray]:
+        parameters = _refactored(coordinates, np.linalg.inv(self.combinations))
+        # From a factor to its covariance, the Jacobian has the kth diagonal entry to the power k.
+        return parameters, np.log(coordinates["own_sd"] / parameters["own_sd"]) @ (DIAGONAL + 1)
+
+
+def coordinates_for(mode: Mode) -> Coordinates:
+    if mode.draws is None or len(mode.point["shared_sd"]) < len(CORRELATED):
+        return Coordinates()
+    # The means' posterior covariance is in proportion to the effects' own plus the error in measuring them.
+    whitening = np.linalg.inv(np.linalg.cholesky(np.cov([mode.draws[effect] for effect in EFFECTS])))
+    (factor,) = whitening @ _factors(stack([mode.point]))
+    return CombinedEffects(np.linalg.eigh(factor @ factor.T).eigenvectors.T @ whitening)
+
+
+def _factors(draws: Draws) -> np.ndarray:
+    factors = np.zeros((len(draws["own_sd"]), len(EFFECTS), len(EFFECTS)))
+    factors[:, DIAGONAL, DIAGONAL], factors[:, ROWS, COLUMNS] = draws["own_sd"], draws["shared_sd"]
+    return factors
+
+
+def _refactored(draws: Draws, combinations: np.ndarray) -> Draws:
+    """An RQ decomposition, which unlike Cholesky's stays exact as an SD nears zero."""
+    reversed_rows = (combinations @ _factors(draws))[:, ::-1]
+    factors = np.linalg.qr(reversed_rows.mT, mode="r").mT[:, ::-1, ::-1]
+    factors = factors * np.sign(factors[:, None, DIAGONAL, DIAGONAL])
+    return draws | {"own_sd": factors[:, DIAGONAL, DIAGONAL], "shared_sd": factors[:, ROWS, COLUMNS]}
