@@ -98,7 +98,7 @@ jags:
 benchmark: $(READY) jags ## Time every command beside its baseline
 	$(WITH_JAGS) -m benchmarks $(ARGS)
 
-benchmark-%: $(READY) jags ## The same for one family: divergence, forecast or clusters
+benchmark-%: $(READY) jags ## The same for one of divergence, forecast, clusters or files
 	$(WITH_JAGS) -m benchmarks.$* $(ARGS)
 
 study-%: $(READY) ## Run the long accuracy study tests/studies/NAME.py

@@ -71,19 +71,18 @@ transformed data {
   if (autocorrelated) {
     gap = visit_gaps(start, time);
   }
-  int rest = K - 8 - D - correlations;
+  int rest = K - 8 - D - correlations; // the parameters from sigma on
+  int layers = 2 + autocorrelated; // of draw_visits
   int sum_count = autocorrelated ? 11 : 7;
   array[nodes] vector[N] node;
   matrix[N, nodes] log_weight;
   {
     array[P, sum_count] vector[R] sums;
     for (p in 1 : P) {
-      sums[p] = visit_sums(start, time,
-                           with_carry_over(
-                                           adjusted_visits(order, outcome, band, covariate,
-                                                           effect_group, missing, covariate_design,
-                                                           pilot[p][K - rest + 1 : K], B, E),
-                                           gap, pilot[p]));
+      array[layers] vector[R] visit = draw_visits(order, outcome, band, covariate, effect_group,
+                                                  missing, covariate_design, gap,
+                                                  tail(pilot[p], rest), B, E);
+      sums[p] = visit_sums(start, time, visit);
     }
     (node, log_weight) = pilot_rule(nodes, grid_size, pilot, sums, start, time, design, acts_on,
                                     correlations, centre);
@@ -109,15 +108,10 @@ generated quantities {
         log_lik[s] = person_log_lik(node, log_weight, plain_hinge, grid_size, plain_sums, start,
                                     time, mean_effect, spread, draw[s, K])';
       } else {
-        array[sum_count] vector[R] sums = visit_sums(start, time,
-                                                     with_carry_over(
-                                                                    adjusted_visits
-                                                                    (order, outcome, band,
-                                                                    covariate, effect_group,
-                                                                    missing, covariate_design,
-                                                                    draw[s][
-                                                                    K - rest + 1 : K], B, E), gap,
-                                                                    draw[s]));
+        array[layers] vector[R] visit = draw_visits(order, outcome, band, covariate, effect_group,
+                                                    missing, covariate_design, gap,
+                                                    tail(draw[s], rest), B, E);
+        array[sum_count] vector[R] sums = visit_sums(start, time, visit);
         log_lik[s] = person_log_lik(node, log_weight, grid_size, sums, start, time, mean_effect,
                                     spread)';
       }
@@ -146,14 +140,9 @@ generated quantities {
     for (u in 1 : U) {
       matrix[N, 4] mean_effect = draw_means(effect_draw[u], design, acts_on, centre);
       matrix[4, 4] spread = draw_spread(effect_draw[u], D, correlations);
-      array[2 + autocorrelated] vector[R] visit = with_carry_over(
-                                                                  adjusted_visits
-                                                                  (order, outcome, band, covariate,
-                                                                   effect_group, missing,
-                                                                   covariate_design,
-                                                                   effect_draw[u][
-                                                                   K - rest + 1 : K], B, E),
-                                                                  gap, effect_draw[u]);
+      array[layers] vector[R] visit = draw_visits(order, outcome, band, covariate, effect_group,
+                                                  missing, covariate_design, gap,
+                                                  tail(effect_draw[u], rest), B, E);
       array[sum_count] vector[R] sums = visit_sums(start, time, visit);
       array[repeats] vector[N] corner = change_point_rng(repeats, grid_size, grid_shift[u], sums,
                                                          start, time, mean_effect, spread);
@@ -185,14 +174,9 @@ generated quantities {
         effect_interval[i, j] = quantile(own, {0.025, 0.975});
       }
     }
-    array[2 + autocorrelated] vector[R] visit = with_carry_over(
-                                                                adjusted_visits
-                                                                (order, outcome, band, covariate,
-                                                                 effect_group, missing,
-                                                                 covariate_design,
-                                                                 mean_draw[
-                                                                 K - rest + 1 : K], B, E),
-                                                                gap, mean_draw);
+    array[layers] vector[R] visit = draw_visits(order, outcome, band, covariate, effect_group,
+                                                missing, covariate_design, gap,
+                                                tail(mean_draw, rest), B, E);
     matrix[N, 4] effect = effect_mean[ : , 1 : 4];
     effect[ : , 4] -= centre;
     conditional_deviance_at_mean = deviance_constant(visit)
@@ -216,4 +200,3 @@ generated quantities {
     }
   }
 }
-

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from auxo.arguments import as_list
 from auxo.display import for_display, printable
+from auxo.errors import InputError
 from auxo.figures import Figure, interval_plot
 from auxo.output import store
 from auxo.output.draws import as_datatree
-from auxo.output.folder import check_output_folder
 from auxo.output.store import load
 from auxo.progress import log, stage
 from auxo.visits import Visits
@@ -23,10 +24,9 @@ if TYPE_CHECKING:
     import plotnine
     import xarray
 
-__all__ = ["Result", "Strata", "check_output_folder", "fit_strata", "load"]
-
 KINDS: dict[str, type["Result"]] = {}
 LONGEST_REPORTED_TABLE = 80
+FEWEST_REPORTED = 5  # outside people/, a summary of fewer could give one away
 
 
 @dataclass(repr=False, eq=False)
@@ -129,7 +129,7 @@ class Result:
         """Write the output folder, with figures in these formats. With `out=None`, write nothing."""
         if out is not None:
             with stage("Writing the results"):
-                store.save(self, out, [figures] if isinstance(figures, str) else figures)
+                store.save(self, out, as_list(figures))
         return self
 
     def rows_used(self) -> str:
@@ -158,6 +158,22 @@ class Result:
 
 
 KINDS[Result.kind] = Result
+
+
+type FitLike = Result | str | os.PathLike[str]
+
+
+def opened(fit: FitLike) -> Result:
+    return fit if isinstance(fit, Result) else load(fit)
+
+
+def open_strata[Part: Result](fit: FitLike, kind: type[Part], command: str) -> tuple[Result, dict[str, Part]]:
+    """A result of this command, and its fit of each stratum. Without --by, the one stratum has no name."""
+    result = opened(fit)
+    parts = {level: part for level, part in (result.parts or {"": result}).items() if isinstance(part, kind)}
+    if not parts:
+        raise InputError(f"{'This result' if fit is result else fit} does not come from `auxo {command}`.")
+    return result, parts
 
 
 class Strata(Result):

@@ -52,6 +52,16 @@ class Selection:
     def age_columns(self) -> list[str]:
         return [self.birth_date, self.visit_date] if self.birth_date and self.visit_date else [self.age]
 
+    @property
+    def keys(self) -> list[str]:
+        """The columns that say whose visit a row is, when it was, and in which stratum."""
+        return [self.id, *self.age_columns, *([self.by] if self.by else [])]
+
+    def read(self, table: TableLike, columns: Sequence[str], *, others: bool = False) -> Table:
+        """A table that has the keys and these columns. Without `others`, the rest may be skipped."""
+        wanted, if_present = [*self.keys, *columns], None if others else ()
+        return read_table(table, wanted, if_present=if_present, encoding=self.encoding, sheet=self.sheet)
+
 
 @dataclass(frozen=True, eq=False)
 class Visits:
@@ -89,12 +99,23 @@ class Visits:
         dropped = np.asarray(mask, dtype=bool)
         if not dropped.any():
             return self
-        rows = _exclusions(self.id[dropped], reason)
-        excluded = pd.concat([self.excluded, rows]).sort_values("row", ignore_index=True)
+        excluded = self.excluded_with(dropped, reason)
         if dropped.all():
             counts = "; ".join(f"{why}: {n:,}" for why, n in excluded["reason"].value_counts().items())
             raise InputError(f"{self.source} has no usable rows ({counts}).")
         return replace(self._take(np.flatnonzero(~dropped)), excluded=excluded)
+
+    def excluded_with(self, mask: np.ndarray, reason: str) -> pd.DataFrame:
+        """The account of the excluded rows, and of these too."""
+        rows = _exclusions(self.id[mask], reason)
+        return pd.concat([self.excluded, rows]).sort_values("row", ignore_index=True)
+
+    def of_people_with(self, names: Sequence[str]) -> "Visits":
+        """Exclude those who lack a value that belongs to the person. One of their rows is enough."""
+        kept = self
+        for name in names:
+            kept = kept.exclude(kept.per_person(name).isna().to_numpy()[kept.person], f"missing {name}")
+        return kept
 
     def per_person(self, name: str) -> pd.Series:
         """One value for each of `ids`, from whichever of the person's rows give it."""
@@ -151,8 +172,7 @@ def load_visits(
     if both := set(as_numbers) & {*labels, *optional_labels, selection.by}:
         raise InputError(f"Column {min(map(str, both))!r} is named both as a number and as a grouping.")
     if not isinstance(table, Table):
-        wanted = [selection.id, *selection.age_columns, *names]
-        table = read_table(table, wanted, if_present=(), encoding=selection.encoding, sheet=selection.sheet)
+        table = selection.read(table, names)
 
     ids = table.labels(selection.id)
     if str(ids.iloc[-1]).casefold().rstrip(":") in SUMMARY_ROW_IDS and (ids == ids.iloc[-1]).sum() == 1:

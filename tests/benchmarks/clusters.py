@@ -17,7 +17,7 @@ from auxo.clusters.gibbs.state import Cohort
 from auxo.clusters.sampling import Sampler, compile_sampler
 from auxo.clusters.simulate import simulate_clusters
 from auxo.cmdstan.processes import cores
-from benchmarks.measure import measure, measure_auxo, measure_python, shared, show, target
+from benchmarks.measure import measure, measure_auxo, measure_both, shared, show, target
 from support import DATA
 
 SEEDS = [1, 2]
@@ -116,11 +116,12 @@ def whole_commands(folder, largest, quick):
     model = ["--outcome", "haz", "--z-score", "--knots", 2]
     sweeps = 100 if quick else None
     limit = ["--max-sweeps", sweeps] if quick else []
-    show("cluster, 400 children", measure_auxo("cluster", example, *model, *limit, out=fit))
     call = f"auxo.cluster({str(example)!r}, outcome='haz', z_score=True, knots=2, max_sweeps={sweeps})"
-    show("the same from Python, without files", measure_python(call))
-    show("classify, 400 children", measure_auxo("classify", fit, example, out=folder / "new.csv"))
+    measure_both("cluster, 400 children", ["cluster", example, *model, *limit], call, fit)
     simulate_clusters(largest).to_csv(folder / "large.csv", index=False)
+    for children, path in [(400, example), (largest, folder / "large.csv")]:
+        call = f"auxo.classify({str(fit)!r}, {str(path)!r})"
+        measure_both(f"classify, {children:,} children", ["classify", fit, path], call, folder / "new.csv")
     short = measure_auxo("cluster", folder / "large.csv", *model, "--max-sweeps", 200, out=folder / "large")
     show(f"cluster, {largest:,} children, stopped unconverged after 200 sweeps", short)
 
@@ -130,6 +131,7 @@ def main():
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that the benchmark runs")
     # The ESS of a chain that has not mixed stays near 5 however long it runs, so short runs flatter it.
     parser.add_argument("--iterations", type=int, default=6000, help="of the baseline")
+    parser.add_argument("--commands-only", action="store_true", help="leave out the baseline and the growth")
     parser.add_argument("--job", nargs="+", help=argparse.SUPPRESS)
     args = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -139,7 +141,7 @@ def main():
         print(json.dumps({"mixing": mixing, "cost": cost}[name](*arguments)))
         return 0
     iterations, largest = (40, 320) if args.quick else (args.iterations, 20_000)
-    met = [*against_baseline(iterations), *growth(largest)]
+    met = [] if args.commands_only else [*against_baseline(iterations), *growth(largest)]
     with tempfile.TemporaryDirectory() as folder:
         whole_commands(Path(folder), largest, args.quick)
     return 0 if all(met) else 1

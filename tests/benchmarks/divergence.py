@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import secrets
 import subprocess
 import sys
@@ -13,22 +14,23 @@ import pandas as pd
 from auxo.cmdstan.build import build
 from auxo.divergence import simulate_cohort
 from auxo.divergence.options import LINE, MODELS
-from benchmarks.measure import SOUND_ESS, measure, measure_auxo, measure_python, shared, show, target
+from benchmarks.measure import SOUND_ESS, measure, measure_auxo, measure_both, shared, show, target
+from support import AUXO, DATA
 
-TYPE_II = ["--outcome", "bmi", "--group", "group", "--model", "II"]
+TYPE_II = {"outcome": "bmi", "group": "group", "model": "II"}
 OPTIONS = {
-    "type I": "--model I",
-    "type III": "--model III",
-    "model H": "--model H",
-    "independent effects": "--covariance independent",
-    "unstructured effects": "--covariance unstructured",
-    "log outcome": "--log-outcome",
-    "six birth cohorts": "--cohort birth_cohort",
-    "baseline covariate": "--baseline birth_cohort",
-    "variance by age": "--variance-breaks 18,30",
-    "time-varying covariate": "--time-varying insulin --log-covariate insulin",
-    "prior refits": "--sensitivity",
-    "correlated residuals": "--autocorrelation",
+    "type I": {"model": "I"},
+    "type III": {"model": "III"},
+    "model H": {"model": "H"},
+    "independent effects": {"covariance": "independent"},
+    "unstructured effects": {"covariance": "unstructured"},
+    "log outcome": {"log_outcome": True},
+    "six birth cohorts": {"cohort": "birth_cohort"},
+    "baseline covariate": {"baseline": "birth_cohort"},
+    "variance by age": {"variance_breaks": [18, 30]},
+    "time-varying covariate": {"time_varying": "insulin", "log_covariate": "insulin"},
+    "prior refits": {"sensitivity": True},
+    "correlated residuals": {"autocorrelation": True},
 }
 LIMITS = {"correlated residuals": None}
 # Iterations with which JAGS reaches an ESS of about 50 on each table.
@@ -38,9 +40,8 @@ JAGS_DRAWS = {"female": 40_000, "male": 40_000, "indiana": 15_000, "nghs": 8_000
 def beside_jags(name, table, guess, times_sooner, folder, args):
     """`table` has the baseline's columns: id, age, y and treated."""
     table.to_csv(path := folder / f"{name}.csv", index=False)
-    flags = ["--outcome", "y", "--group", "treated", "--reference", "0", "--model", "II"]
-    ours = measure_auxo("diverge", path, *flags, out=folder / name)
-    show(f"{name}, {table['id'].nunique():,} people", ours)
+    columns = {"outcome": "y", "group": "treated", "reference": "0"}
+    ours = fit(f"{name}, {table['id'].nunique():,} people", path, folder / name, args, **columns)
     if baseline := shared("baselines/jags_divergence.py"):
         draws = round(JAGS_DRAWS[name] * args.jags_share)
         jags = json.loads(measure([sys.executable, baseline, path, guess, "--draws", draws]).stdout)
@@ -90,28 +91,43 @@ def real(folder, args):
         beside_jags("nghs", table.assign(treated=table["RACE"] - 1), 13, 50, folder, args)
 
 
+def as_flags(options):
+    for name, value in options.items():
+        yield "--" + name.replace("_", "-")
+        if value is not True:
+            yield ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+def fit(name, path, out, args, **options):
+    options = TYPE_II | options
+    command = ["diverge", path, *as_flags(options)]
+    if args.without_python:
+        show(name, measured := measure_auxo(*command, out=out))
+        return measured
+    return measure_both(name, command, f"auxo.diverge({str(path)!r}, **{options})", out)
+
+
 def options(folder, args):
     simulate_cohort(insulin=True, seed=args.seed).to_csv(path := folder / "options.csv", index=False)
-    plain = measure_auxo("diverge", path, *TYPE_II, out=folder / "plain")
-    show("type II", plain)
-    for number, (name, flags) in enumerate(OPTIONS.items()):
-        measured = measure_auxo("diverge", path, *TYPE_II, *flags.split(), out=folder / str(number))
-        show(name, measured)
+    plain = fit("type II", path, folder / "plain", args)
+    for number, (name, chosen) in enumerate(OPTIONS.items()):
+        measured = fit(name, path, folder / str(number), args, **chosen)
         if limit := LIMITS.get(name, 5):
             target("times the plain fit", measured.seconds / plain.seconds, at_most=limit)
-    call = f"auxo.diverge(pandas.read_csv({str(path)!r}), outcome='bmi', group='group', model='II')"
-    show("type II from Python, nothing saved", measure_python(call))
-    show("compare two fits", measure_auxo("compare", folder / "plain", folder / "0"))
-    show("score 1,401 new people", measure_auxo("score", folder / "plain", path, out=folder / "scores.csv"))
+    fits = [str(folder / "plain"), str(folder / "0")]
+    measure_both("compare two fits", ["compare", *fits], f"auxo.compare(*{fits})")
+    for people in (1_401, 14_010):
+        simulate_cohort(people=people, seed=args.seed + 1).to_csv(path := folder / "new.csv", index=False)
+        call = f"auxo.load({fits[0]!r}).score({str(path)!r})"
+        measure_both(f"score {people:,} new people", ["score", fits[0], path], call, folder / "scores.csv")
 
 
 def ladder(folder, args):
     simulate_cohort(seed=args.seed).to_csv(path := folder / "ladder.csv", index=False)
-    seconds = {}
-    for model in ["all", *MODELS, LINE]:
-        measured = measure_auxo("diverge", path, *TYPE_II, "--model", model, out=folder / f"model_{model}")
-        show(f"--model {model}", measured)
-        seconds[model] = measured.seconds
+    seconds = {
+        model: fit(f"--model {model}", path, folder / f"model_{model}", args, model=model).seconds
+        for model in ["all", *MODELS, LINE]
+    }
     whole = seconds.pop("all")
     target("times its models one by one", whole / sum(seconds.values()), at_most=1)
     target("times the plain fit", whole / seconds["E"], at_most=6)
@@ -121,12 +137,23 @@ def size(folder, args):
     seconds = {}
     for people, limit in [(1_401, None), (14_010, 12), (140_100, 120)]:
         simulate_cohort(people=people, seed=args.seed).to_csv(path := folder / "size.csv", index=False)
-        measured = measure_auxo("diverge", path, *TYPE_II, out=folder / f"size{people}")
-        show(f"{people:,} people", measured)
+        measured = fit(f"{people:,} people", path, folder / f"size{people}", args)
         seconds[people] = measured.seconds
         if limit:
             target("times the time of 1,401", measured.seconds / seconds[1_401], at_most=limit)
             target("peak memory, MB", measured.peak_mb, at_most=4000)
+
+
+def first_run(folder, args):
+    cache = folder / "cache"
+    command = [*AUXO, "diverge", DATA / "type2.csv", *as_flags(TYPE_II), "--out", folder / "first"]
+    show(
+        "the example, with an empty cache",
+        measure(command, folder / "first", os.environ | {"AUXO_CACHE": str(cache)}),
+    )
+    compiled = sorted(lock.name.split("-")[0] for lock in (cache / "programs").glob("*.lock"))
+    show("  compiled", ", ".join(compiled))
+    target("programs compiled but not run", len(set(compiled) - {"type2", "people"}), at_most=0)
 
 
 PARTS = {
@@ -136,6 +163,7 @@ PARTS = {
     "options": options,
     "ladder": ladder,
     "size": size,
+    "first-run": first_run,
 }
 
 if __name__ == "__main__":
@@ -143,6 +171,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", choices=list(PARTS), help="default: all")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: a fresh one")
     parser.add_argument("--jags-share", type=float, default=1, help="of its usual iterations")
+    parser.add_argument("--without-python", action="store_true", help="fit through the command alone")
     arguments = parser.parse_args()
     build("type1", "type2", "type3", "cohort", "covariate", "autocorrelated", "people")
     print(f"Divergence, seed {arguments.seed}")

@@ -4,6 +4,7 @@ import argparse
 import json
 import secrets
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from auxo.cmdstan.build import build
 from auxo.diagnostics import smallest_ess
 from auxo.forecast import simulate_register
 from auxo.tables import write_csv
-from benchmarks.measure import SOUND_ESS, measure_auxo, measure_python, shared, show, target
+from benchmarks.measure import SOUND_ESS, measure_auxo, measure_both, measure_python, shared, show, target
 from forecast.plain import sample_plain
 
 BANDS = [(2, 5), (6, 11)]
@@ -77,16 +78,27 @@ class Run:
             target("seconds to fit and predict", fitted.seconds + predicted.seconds, at_most=round(limit))
 
     def commands(self):
-        _, path, next_year = self.register(SMALL)
-        _, out = self.fit(SMALL, path, "continuous")
-        show(
-            "predict the next year",
-            measure_auxo("forecast", "predict", out, next_year, out=self.folder / "p.csv"),
-        )
-        show(
-            "the same from Python", measure_python(f"auxo.forecast.predict({str(out)!r}, {str(next_year)!r})")
-        )
-        show("check it", measure_auxo("forecast", "check", out, next_year, out=self.folder / "check"))
+        _, path, _ = self.register(SMALL)
+        _, banded = self.fit(SMALL, path, "banded")
+        show("  from Python", measure_python(f"auxo.forecast.fit({str(path)!r}, model='banded')"))
+        _, continuous = self.fit(SMALL, path, "continuous")
+        show("  from Python", measure_python(f"auxo.forecast.fit({str(path)!r})"))
+        for children in (SMALL, 10 * SMALL):
+            others = [
+                table.assign(id="new" + table["id"].astype(str))
+                for table in simulate_register(children, self.args.seed + 1)
+            ]
+            history, next_year = (str(self.folder / name) for name in ("history.csv", "next_year.csv"))
+            write_csv(others[0], history), write_csv(others[1], next_year)
+            for fit, (command, out) in product(
+                [banded, continuous], [("predict", "p.csv"), ("check", "check")]
+            ):
+                measure_both(
+                    f"{command} {len(others[1]):,} targets from {fit.name}",
+                    ["forecast", command, fit, next_year, "--history", history],
+                    f"auxo.forecast.{command}({str(fit)!r}, {next_year!r}, history={history!r})",
+                    self.folder / out,
+                )
 
 
 PARTS = {

@@ -35,11 +35,11 @@ class Measurement:
         )
 
 
-def measure(command, out=None):
+def measure(command, out=None, environment=None):
     """Run a command. If it writes a result to `out`, add that result's stages and smallest ESS."""
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
         began, peak = time.perf_counter(), 0
-        with psutil.Popen(list(map(str, command)), stdout=stdout, stderr=stderr) as process:
+        with psutil.Popen(list(map(str, command)), stdout=stdout, stderr=stderr, env=environment) as process:
             while True:
                 with contextlib.suppress(psutil.Error):
                     peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(True)]))
@@ -69,7 +69,14 @@ def measure_auxo(*arguments, out=None):
 
 def measure_python(code):
     """The same work through the Python interface, from the start of the interpreter."""
-    return measure([sys.executable, "-c", f"import auxo, pandas\n{code}"])
+    return measure([sys.executable, "-c", f"import auxo\n{code}"])
+
+
+def measure_both(name, arguments, call, out=None):
+    """Show a command, and the same work from Python with nothing saved. Returns the command's figures."""
+    show(name, measured := measure_auxo(*arguments, out=out))
+    show("  from Python", measure_python(call))
+    return measured
 
 
 def show(name, figure):

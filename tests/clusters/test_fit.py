@@ -12,9 +12,10 @@ from auxo.clusters.chain import Record
 from auxo.clusters.convergence import Run
 from auxo.clusters.gibbs.state import Cohort
 from auxo.clusters.mixtures import Mixtures
-from auxo.clusters.partition import adjusted_rand_index, best_partition
+from auxo.clusters.partition import best_partition
 from auxo.clusters.sampling import Sampler
 from auxo.clusters.simulate import GROUP_SLOPES, simulate_clusters
+from clusters.agreement import adjusted_rand_index
 from support import DATA, run_auxo, run_auxo_process, shared_file
 
 PAPER = {"outcome": "haz", "z_score": True, "knots": 2}

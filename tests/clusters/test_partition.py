@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from auxo.clusters.convergence import co_clustering
-from auxo.clusters.partition import adjusted_rand_index, best_partition, numbered_by_size
+from auxo.clusters.partition import best_partition, numbered_by_size
+from clusters.agreement import adjusted_rand_index
 
 
 def ari_from_pairs(first, second):

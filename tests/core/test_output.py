@@ -16,7 +16,8 @@ import xarray
 import auxo
 from auxo.errors import InputError
 from auxo.figures import Figure
-from auxo.result import check_output_folder, fit_strata
+from auxo.output.folder import check_output_folder
+from auxo.result import fit_strata
 from auxo.visits import Selection, load_visits
 from support import ROOT
 from toy import LABEL, PERSON, Toy, toy

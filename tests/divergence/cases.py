@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Model, stack
+from auxo.cmdstan.draws import stack
+from auxo.cmdstan.run import Model
 from auxo.divergence.coding import read_visits
 from auxo.divergence.options import Options
 from auxo.divergence.problem import pose

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Model, flatten, stack, unflatten
+from auxo.cmdstan.draws import flatten, stack, unflatten
+from auxo.cmdstan.run import Model
 from auxo.divergence.quadrature import Rule
 from auxo.errors import AuxoError
 from divergence import oracle

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from auxo.cmdstan.run import flatten, stack
+from auxo.cmdstan.draws import flatten, stack
 from auxo.diagnostics import pareto_k
 from auxo.divergence import criteria, people
 from auxo.divergence.quadrature import Rule

@@ -6,7 +6,8 @@ import pytest
 
 import auxo
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Model, parameters_of, take
+from auxo.cmdstan.draws import parameters_of, take
+from auxo.cmdstan.run import Model
 from auxo.divergence import simulate_cohort
 from auxo.divergence.estimate import estimate
 from auxo.divergence.pilots import find_modes

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from auxo.cmdstan.run import take
+from auxo.cmdstan.draws import flatten, take, unflatten
+from auxo.divergence.coordinates import CombinedEffects
 from auxo.sampling.importance import Target, sample_by_importance
 from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget
@@ -75,3 +76,21 @@ def test_reported_ess_is_honest():
             (summary["mean"] - [1, np.sqrt(2 / np.pi)]) / summary["sd"] * np.sqrt(summary["ess_bulk"])
         )
     assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_combined_effects_map_back_with_the_jacobian_of_finite_differences(seed):
+    rng = np.random.default_rng(seed)
+    combined, like = CombinedEffects(rng.normal(size=(4, 4))), {"own_sd": np.ones(4), "shared_sd": np.ones(6)}
+    own = {"own_sd": rng.uniform(0.1, 2, (3, 4)), "shared_sd": rng.normal(size=(3, 6))}
+    back, log_jacobian = combined.parameters(coordinates := combined.of(own))
+    np.testing.assert_allclose(flatten(back), flatten(own), atol=1e-9)
+
+    def log_volume(point):
+        up, down = (
+            flatten(combined.parameters(unflatten(point + step * np.eye(10), like))[0])
+            for step in (1e-7, -1e-7)
+        )
+        return np.linalg.slogdet((up - down) / 2e-7)[1]
+
+    assert np.ptp(list(map(log_volume, flatten(coordinates))) - log_jacobian) < 1e-4

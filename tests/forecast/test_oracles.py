@@ -9,7 +9,8 @@ from scipy.stats import kstest
 
 import auxo
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Model, point_at, stack
+from auxo.cmdstan.draws import point_at, stack
+from auxo.cmdstan.run import Model
 from auxo.forecast.distribution import Predictive
 from auxo.forecast.measurements import OUTCOMES, Children
 from auxo.forecast.population import population_table

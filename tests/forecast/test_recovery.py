@@ -1,5 +1,6 @@
 """Fits to data from the models themselves, and the banded posterior beside the plain program's."""
 
+import zlib
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,7 @@ from auxo.cmdstan.build import build
 from auxo.forecast import BandedPriors, ContinuousPriors, banded, posterior, simulate_register
 from auxo.forecast.continuous import design_continuous, sample_children
 from auxo.forecast.measurements import Children, Measures
+from auxo.studies.forecast_trials import ForecastRanks
 from auxo.tables import read_table
 from auxo.visits import Selection
 from forecast.oracles import Banded, Continuous, regrow
@@ -56,10 +58,18 @@ def test_importance_resampling_agrees_with_nuts(monkeypatch):
     visits = simulate_register(2000, 1)[0]
     fast = auxo.forecast.fit(visits, model="banded")
     assert "importance resampling" in fast.methods()
-    monkeypatch.setattr(posterior, "sample_by_importance", lambda *_: SimpleNamespace(problems=["skipped"]))
+    monkeypatch.setattr(posterior, "sample", lambda *_: SimpleNamespace(problems=["skipped"]))
     nuts = auxo.forecast.fit(visits, model="banded").summary
     assert ((fast.summary["mean"] - nuts["mean"]) / nuts["sd"]).abs().max() < 0.2
     np.testing.assert_allclose(fast.summary["sd"], nuts["sd"], rtol=0.15)
+
+
+def test_a_small_sd_does_not_collapse_to_a_false_mode():
+    """In this calibration replicate, the first climb ends with an SD of zero, 27 log units too low."""
+    rng = np.random.default_rng((1, zlib.crc32(b"forecast_banded"), 63))
+    outcome = ForecastRanks("forecast_banded").run(rng)
+    assert not outcome.problems
+    assert pd.DataFrame(outcome.rows).eval("abs(mean - truth) / sd").max() < 4
 
 
 def test_pools_that_are_too_wide_narrow_themselves(monkeypatch):

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 
 import auxo
-from auxo.clusters.partition import adjusted_rand_index
 from auxo.clusters.simulate import simulate_clusters
+from clusters.agreement import adjusted_rand_index
 
 # (fixed knots in the data, fixed knots in the model): the paper's median
 PAPER = {(True, True): 0.97, (True, False): 0.96, (False, True): 0.62, (False, False): 0.78}

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 import auxo
-from auxo.clusters.partition import adjusted_rand_index
 from benchmarks.measure import shared, target
+from clusters.agreement import adjusted_rand_index
 
 
 def main():

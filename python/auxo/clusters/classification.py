@@ -13,7 +13,7 @@ from auxo.clusters.result import ClusterResult
 from auxo.errors import InputError
 from auxo.lms import load_reference
 from auxo.progress import log, stage
-from auxo.result import Result, load
+from auxo.result import FitLike, Result, open_strata
 from auxo.tables import write_csv
 from auxo.tables.read import TableLike
 from auxo.visits import Selection, Visits, in_natural_order, load_visits
@@ -22,7 +22,7 @@ MARGIN = 0.05  # of the fitted span: how far the first and last segments are ext
 
 
 def classify(
-    fit: Result | str | os.PathLike[str],
+    fit: FitLike,
     table: TableLike,
     *,
     out: str | os.PathLike[str] | None = None,
@@ -32,14 +32,10 @@ def classify(
 
     The table is read like the fit's own; `reading` overrides that (`id`, `age`, `age_unit` and so on).
     """
-    result = fit if isinstance(fit, Result) else load(fit)
-    parts = result.parts or {"": result}
+    result, parts = open_strata(fit, ClusterResult, "cluster")
     first = next(iter(parts.values()))
-    where = "This result" if isinstance(fit, Result) else str(fit)
-    if not isinstance(first, ClusterResult):
-        raise InputError(f"{where} does not come from `auxo cluster`.")
     if not first.people_arrays:
-        raise InputError(f"{where} lacks its people/ folder, which holds the draws that classifying needs.")
+        raise InputError("The fit lacks its people/ folder, which holds the draws that classifying needs.")
     if not result.sound:
         log.warning("The fit failed its diagnostics, so do not rely on these probabilities.")
 

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import pandas as pd
 
+from auxo.arguments import as_list, check_seed, check_whole_number
 from auxo.clusters.outcome import MAX_KNOTS, Outcome, Scale, check_variation, choose_knots
 from auxo.clusters.profiles import per_child, profile_table
 from auxo.errors import InputError
 from auxo.lms import Reference, load_reference
+from auxo.output.folder import check_output_folder
 from auxo.progress import stage
-from auxo.result import Result, check_output_folder, fit_strata
+from auxo.result import Result, fit_strata
 from auxo.tables import read_table
 from auxo.tables.read import TableLike
 from auxo.visits import Selection, Visits, load_visits
@@ -53,10 +54,10 @@ def cluster(
     **reading: Any,
 ) -> Result:
     """Find clusters of growth. The arguments are named like the flags of `auxo cluster`."""
-    describe = [describe] if isinstance(describe, str) else list(dict.fromkeys(describe))
+    describe = as_list(describe)
     check_whole_number("--knots", knots, 0, MAX_KNOTS)
     check_whole_number("--max-sweeps", max_sweeps, LEAST_SWEEPS, 10**9)
-    check_whole_number("--seed", seed, 0, 2**32 - 1)
+    check_seed(seed)
     if children is not None and not describe:
         raise InputError("--children gives columns for --describe, which names none.")
     if male is not None and lms is None:
@@ -68,9 +69,7 @@ def cluster(
         reference = None if lms is None else load_reference(lms, lms_measure)
         measured = Outcome(outcome, True, sex, male) if reference else Outcome(outcome, z_score)
         sex_column = [sex] if reference else []
-        wanted = [selection.id, *selection.age_columns, outcome, *sex_column]
-        wanted += [*([selection.by] if selection.by else []), *(describe if children is None else [])]
-        read = read_table(table, wanted, if_present=(), encoding=selection.encoding, sheet=selection.sheet)
+        read = selection.read(table, [outcome, *sex_column, *(describe if children is None else [])])
         visits = load_visits(read, selection, numbers=[outcome], optional_labels=sex_column)
         values, unusable = measured.read(visits, reference)
         for reason, rows in unusable.items():
@@ -89,11 +88,6 @@ def cluster(
         return fit_study(prepare(rows), reference, described, max_sweeps, seed)
 
     return fit_strata(visits, fit_one, check=prepare).save(out)
-
-
-def check_whole_number(flag: str, value: object, least: int, most: int) -> None:
-    if value is not None and not (isinstance(value, Integral) and least <= int(value) <= most):
-        raise InputError(f"{flag} is {value!r}; it must be a whole number from {least:,} to {most:,}.")
 
 
 def fit_study(

@@ -31,6 +31,11 @@ def pairs(counts: np.ndarray) -> np.ndarray:
     return counts * (counts - 1) / 2
 
 
+def pairs_together(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each draw, the pairs that are together both there and in the partition, and there at all."""
+    return pairs(tables).sum(axis=(1, 2)), pairs(tables.sum(axis=2)).sum(axis=1)
+
+
 @entry
 def rand_index(both: np.ndarray, first: np.ndarray, second: float, everyone: float) -> np.ndarray:
     """ARIs from the pairs together in both partitions, in each, and in all. Equal partitions score 1."""
@@ -44,13 +49,8 @@ def rand_index(both: np.ndarray, first: np.ndarray, second: float, everyone: flo
 
 def expected_ari(tables: np.ndarray) -> float:
     sizes = tables[0].sum(axis=0)
-    both, drawn = pairs(tables).sum(axis=(1, 2)), pairs(tables.sum(axis=2)).sum(axis=1)
+    both, drawn = pairs_together(tables)
     return float(rand_index(both, drawn, pairs(sizes).sum(), pairs(sizes.sum())).mean())
-
-
-def adjusted_rand_index(first: np.ndarray, second: np.ndarray) -> float:
-    codes = [np.unique(labels, return_inverse=True)[1] for labels in (first, second)]
-    return expected_ari(cross_tables(codes[0][None], codes[1]))
 
 
 @entry
@@ -100,7 +100,7 @@ def numbered_by_size(partition: np.ndarray) -> np.ndarray:
 
 def better_merge(tables: np.ndarray) -> tuple[int, int] | None:
     sizes = tables[0].sum(axis=0)
-    both, drawn = pairs(tables).sum(axis=(1, 2)), pairs(tables.sum(axis=2)).sum(axis=1)
+    both, drawn = pairs_together(tables)
     best, highest = None, expected_ari(tables) + LEAST_GAIN
     for a, b in combinations(range(min(int(np.count_nonzero(sizes)), MERGED_CLUSTERS)), 2):
         joined = both + (tables[:, :, a] * tables[:, :, b]).sum(axis=1)
@@ -116,7 +116,7 @@ def climb(labels: np.ndarray, start: np.ndarray) -> tuple[float, np.ndarray]:
     while True:
         partition = numbered_by_size(partition)
         tables = cross_tables(labels, partition, SPARE_CLUSTERS)
-        both, drawn = pairs(tables).sum(axis=(1, 2)), pairs(tables.sum(axis=2)).sum(axis=1)
+        both, drawn = pairs_together(tables)
         if move_children(by_child, partition, tables, tables[0].sum(axis=0), both, drawn):
             continue
         if (merge := better_merge(tables)) is None:

@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 
 from auxo.errors import InputError
+from auxo.result import FEWEST_REPORTED
 from auxo.tables import Table
 from auxo.tables.table import cell_text
 from auxo.visits import Selection, Visits, in_natural_order
 
-# Fewer children than this are too near to being individuals for the files that are sent on.
-SMALLEST_SHOWN = 5
 MOST_CODES, MOST_LEVELS = 8, 30
 COLUMNS = ["column", "level", "cluster", "children", "share", "mean", "sd"]
 
@@ -34,9 +33,12 @@ def per_child(table: Table, id_column: str, name: str, ids: pd.Index) -> pd.Seri
 
 def profile_table(columns: list[pd.Series], cluster: pd.Series) -> pd.DataFrame:
     """Counts and shares of each label, or a number's mean and SD, by cluster. Small clusters are pooled."""
-    shown = cluster.map(cluster.value_counts()) >= SMALLEST_SHOWN
+    shown = cluster.map(cluster.value_counts()) >= FEWEST_REPORTED
     group = cluster.map(cell_text).where(shown, "smaller")
-    order = [*map(str, np.unique(cluster[shown])), *(["smaller"] if (~shown).sum() >= SMALLEST_SHOWN else [])]
+    order = [
+        *map(str, np.unique(cluster[shown])),
+        *(["smaller"] if (~shown).sum() >= FEWEST_REPORTED else []),
+    ]
     pieces = []
     for column in columns:
         values = column.reindex(cluster.index)
@@ -44,7 +46,7 @@ def profile_table(columns: list[pd.Series], cluster: pd.Series) -> pd.DataFrame:
             rows = pd.DataFrame(values.groupby(group).agg(children="count", mean="mean", sd="std")).reindex(
                 order
             )
-            rows.loc[rows["children"] < SMALLEST_SHOWN, ["mean", "sd"]] = np.nan
+            rows.loc[rows["children"] < FEWEST_REPORTED, ["mean", "sd"]] = np.nan
             rows = rows.rename_axis("cluster").reset_index()
         else:
             levels = in_natural_order(pd.Index(values.dropna().unique(), dtype="str"))

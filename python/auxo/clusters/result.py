@@ -4,10 +4,9 @@ import pandas as pd
 
 from auxo.clusters import plots
 from auxo.clusters.outcome import WHO_LIMIT, Outcome, Scale
-from auxo.clusters.profiles import SMALLEST_SHOWN
 from auxo.display import for_display, number
 from auxo.figures import Figure, trace_plot
-from auxo.result import Result
+from auxo.result import FEWEST_REPORTED, Result
 
 # A cluster is firm when its stability reaches this, and a partition when its expected ARI does.
 FIRM = 0.75
@@ -40,7 +39,7 @@ class ClusterResult(Result):
     def shown_clusters(self) -> pd.DataFrame:
         """The clusters large enough to describe without showing individuals."""
         clusters = self.tables["cluster_summary"]
-        return clusters[clusters["children"] >= SMALLEST_SHOWN]
+        return clusters[clusters["children"] >= FEWEST_REPORTED]
 
     def findings(self) -> list[str]:
         lines = [self._sizes(), self._firmness(), *self._courses(), self._count()]
@@ -51,12 +50,12 @@ class ClusterResult(Result):
         if len(sizes) == 1:
             return f"The {sizes.sum():,} children form one cluster, with no distinct patterns of growth."
         if shown.empty:
-            return f"The {sizes.sum():,} children form no cluster of {SMALLEST_SHOWN} or more."
+            return f"The {sizes.sum():,} children form no cluster of {FEWEST_REPORTED} or more."
         counted = "one cluster" if len(shown) == 1 else f"{len(shown)} clusters"
         line = f"The {sizes.sum():,} children form {counted}, of {listed([f'{size:,}' for size in shown])}"
         rest = sizes.sum() - shown.sum()
         return (
-            f"{line}, leaving {rest:,} alone or in groups of under {SMALLEST_SHOWN}." if rest else f"{line}."
+            f"{line}, leaving {rest:,} alone or in groups of under {FEWEST_REPORTED}." if rest else f"{line}."
         )
 
     def _firmness(self) -> str:

@@ -1,8 +1,7 @@
 """Running a compiled program on data.
 
 cmdstanpy builds the programs, but its runners leave chains alive after an interrupt and miss killed
-processes, so they are started here. A `Point` holds one value of each variable, and `Draws` the same
-with a leading axis. Parameters keep the order in which the program declares them.
+processes, so they are started here.
 """
 
 import itertools
@@ -19,12 +18,11 @@ import stanio
 from stanio.json import dump_stan_json
 
 from auxo.cmdstan.build import Program
+from auxo.cmdstan.draws import Draws, Point, concatenate, flatten, parameters_of, point_at
 from auxo.cmdstan.processes import Command, cores, run_all
 from auxo.errors import AuxoError
 
 type Data = Mapping[str, Any]
-type Point = dict[str, np.ndarray]
-type Draws = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -238,46 +236,6 @@ class Model:
         path = self._path(".json")
         path.write_text(dump_stan_json(values))
         return path
-
-
-def point_at(draws: Draws, index: int) -> Point:
-    return {name: values[index] for name, values in draws.items()}
-
-
-def take(draws: Draws, index: np.ndarray | slice) -> Draws:
-    return {name: values[index] for name, values in draws.items()}
-
-
-def stack(points: Sequence[Point]) -> Draws:
-    return {name: np.stack([point[name] for point in points]) for name in points[0]}
-
-
-def concatenate(blocks: Sequence[Draws]) -> Draws:
-    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-
-
-def parameters_of(draws: Draws, like: Point) -> Draws:
-    """The variables of `like`, with those of length zero, which Stan's output leaves out."""
-    count = len(next(iter(draws.values())))
-    return {
-        name: draws[name] if np.size(value) else np.empty((count, *np.shape(value)))
-        for name, value in like.items()
-    }
-
-
-def flatten(draws: Draws) -> np.ndarray:
-    """One row per draw, in Stan's column-major order."""
-    return np.column_stack(
-        [values.reshape(len(values), values[0].size, order="F") for values in draws.values()]
-    )
-
-
-def unflatten(rows: np.ndarray, like: Point) -> Draws:
-    blocks = np.split(rows, np.cumsum([np.size(value) for value in like.values()])[:-1], axis=1)
-    return {
-        name: block.reshape(len(rows), *np.shape(value), order="F")
-        for (name, value), block in zip(like.items(), blocks, strict=True)
-    }
 
 
 def _columns(draws: Draws) -> tuple[str, np.ndarray]:

@@ -79,7 +79,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from auxo.clusters import cluster
-    from auxo.result import check_output_folder
+    from auxo.output.folder import check_output_folder
 
     check_output_folder(args.out)
     options = {name: getattr(args, name) for name in OPTIONS}

@@ -14,7 +14,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from auxo.divergence import compare
-    from auxo.result import check_output_folder
+    from auxo.output.folder import check_output_folder
 
     check_output_folder(args.out)
     return finish(compare(*args.fits), args)

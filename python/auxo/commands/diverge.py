@@ -122,7 +122,7 @@ def run(args: argparse.Namespace) -> int:
 
     from auxo.divergence import diverge
     from auxo.divergence.options import Options
-    from auxo.result import check_output_folder
+    from auxo.output.folder import check_output_folder
 
     check_output_folder(args.out)
     options = {

@@ -154,7 +154,7 @@ def _options(args: argparse.Namespace, names: list[str]) -> dict[str, Any]:
 
 def _fit(args: argparse.Namespace) -> int:
     from auxo.forecast import fit
-    from auxo.result import check_output_folder
+    from auxo.output.folder import check_output_folder
 
     check_output_folder(args.out)
     return finish(

@@ -26,7 +26,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from auxo.result import check_output_folder
+    from auxo.output.folder import check_output_folder
 
     check_output_folder(args.out)
     status = finish(auxo.inspect(args.table, outcome=args.outcome, **selection_options(args)), args)

@@ -18,15 +18,10 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from auxo.divergence import Divergence
-    from auxo.errors import InputError
+    from auxo.divergence.result import as_divergence
     from auxo.result import load
 
-    fit = load(args.fit)
-    if not isinstance(fit, Divergence):
-        raise InputError(
-            f"{args.fit} is not a divergence fit. After --by, name one stratum's folder inside it."
-        )
+    fit = as_divergence(load(args.fit), args.fit)
     people = fit.score(args.table, args.out, encoding=args.encoding, sheet=args.sheet)
     print(f"Wrote the effects of {len(people):,} people to {args.out}.")
     return 0

@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Point
+from auxo.cmdstan.draws import Point
 from auxo.divergence.coding import read_visits
 from auxo.divergence.comparison import comparison_table, failures
 from auxo.divergence.estimate import Estimate, estimate
@@ -20,8 +20,9 @@ from auxo.divergence.result import Divergence
 from auxo.divergence.starts import carried_over, spread_out_starts
 from auxo.divergence.summaries import add_sensitivity, summarise_fit
 from auxo.executors import as_finished, check_executor, open_executor
+from auxo.output.folder import check_output_folder
 from auxo.progress import log
-from auxo.result import Result, check_output_folder, fit_strata
+from auxo.result import Result, fit_strata
 from auxo.tables.read import TableLike
 from auxo.visits import Selection, Visits
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from auxo.cmdstan.run import Draws
+from auxo.cmdstan.draws import Draws
 from auxo.diagnostics import INTERVAL
 from auxo.divergence.criteria import age_classes
 from auxo.divergence.problem import Problem

@@ -25,8 +25,6 @@ def notes_on(result: Divergence) -> list[str]:
         )
     if (rivals := sum(mode["share"] > RIVAL_SHARE for mode in result.info["modes"])) > 1:
         notes.append(f"The posterior has {rivals} modes of some weight, and sampling started from each.")
-    if result.sound:
-        notes += doubts_on_corner(result)
     if result.tables["visits"]["people"].min() < SMALL_GROUP:
         notes.append(f"The smallest group has fewer than {SMALL_GROUP} people, so its curve says little.")
     return notes

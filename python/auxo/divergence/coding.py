@@ -41,9 +41,7 @@ def read_visits(
         optional_numbers=[options.outcome, *options.baseline, *options.time_varying],
         optional_labels=factors,
     )
-    # A value that belongs to the person may stand in only one of their rows.
-    for name in [*factors, *options.baseline]:
-        visits = visits.exclude(visits.per_person(name).isna().to_numpy()[visits.person], f"missing {name}")
+    visits = visits.of_people_with([*factors, *options.baseline])
     for name in [*options.log_covariate, *([options.outcome] if options.log_outcome else [])]:
         values = visits.columns[name]
         if name in options.baseline:

@@ -7,14 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from auxo.divergence.criteria import CLOSE_ELPD, CLOSE_ERRORS, sum_with_error
-from auxo.divergence.result import Comparison, Divergence
+from auxo.divergence.result import Comparison, Divergence, as_divergence
 from auxo.errors import InputError
-from auxo.result import Result, check_output_folder, load
+from auxo.output.folder import check_output_folder
+from auxo.result import FitLike, Result, opened
 
-type Fit = Result | str | os.PathLike[str]
 
-
-def compare(*fits: Fit | Mapping[str, Fit], out: str | os.PathLike[str] | None = None) -> Comparison:
+def compare(*fits: FitLike | Mapping[str, FitLike], out: str | os.PathLike[str] | None = None) -> Comparison:
     """Compare divergence fits of the same rows: results, their folders, or a mapping of names to either."""
     check_output_folder(out)
     named = _named(fits)
@@ -73,19 +72,17 @@ def failures(fits: Mapping[str, Divergence], table: pd.DataFrame) -> tuple[list[
     return problems, notes
 
 
-def _named(fits: tuple[Fit | Mapping[str, Fit], ...]) -> dict[str, Divergence]:
+def _named(fits: tuple[FitLike | Mapping[str, FitLike], ...]) -> dict[str, Divergence]:
     named: dict[str, Divergence] = {}
     pairs = [
         pair for given in fits for pair in (given.items() if isinstance(given, Mapping) else [("", given)])
     ]
     for name, given in pairs:
-        fit = given if isinstance(given, Result) else load(given)
+        fit = opened(given)
         name = name or (
             str(fit.info.get("model", fit.kind)) if isinstance(given, Result) else Path(given).resolve().name
         )
-        if not isinstance(fit, Divergence):
-            inside = " Name one stratum's folder inside it." if fit.kind == "strata" else ""
-            raise InputError(f"{name} is not a divergence fit.{inside}")
+        fit = as_divergence(fit, name)
         if "fit" not in fit.people:
             reason = (
                 "was drawn from the priors alone" if fit.options.prior_only else "has lost its people/ folder"

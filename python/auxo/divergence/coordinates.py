@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auxo.cmdstan.run import Draws, stack
+from auxo.cmdstan.draws import Draws, stack
 from auxo.divergence.options import EFFECTS
 from auxo.divergence.problem import CORRELATED
 from auxo.sampling.coordinates import Coordinates

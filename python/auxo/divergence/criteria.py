@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from auxo.cmdstan.run import Point
+from auxo.cmdstan.draws import Point
 from auxo.criteria import deviance_criterion, leave_each_out
 from auxo.diagnostics import MAX_PARETO_K
 

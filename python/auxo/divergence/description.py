@@ -5,11 +5,11 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from auxo.diagnostics import CENTILES
 from auxo.divergence.criteria import age_classes
 
 # Someone followed for less than this share of a long follow-up (the 90th percentile) has dropped out.
 DROPOUT_SHARE = 0.75
-BOX = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
 
 def visits_by_group(person: np.ndarray, ages: np.ndarray, groups: pd.Categorical) -> pd.DataFrame:
@@ -31,8 +31,10 @@ def visits_by_group(person: np.ndarray, ages: np.ndarray, groups: pd.Categorical
 
 
 def box_statistics(values: np.ndarray, classes: pd.Categorical | np.ndarray, name: str) -> pd.DataFrame:
-    quantiles = pd.Series(values).groupby(pd.Series(classes)).quantile(np.array(list(BOX.values()))).unstack()
-    return quantiles.set_axis(list(BOX), axis=1).rename_axis(name).reset_index()
+    quantiles = (
+        pd.Series(values).groupby(pd.Series(classes)).quantile(np.array(list(CENTILES.values()))).unstack()
+    )
+    return quantiles.set_axis(list(CENTILES), axis=1).rename_axis(name).reset_index()
 
 
 def residuals_by_age(ages: np.ndarray, residuals: np.ndarray) -> pd.DataFrame:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Draws, Model, Point, concatenate, flatten, parameters_of, stack, take, unflatten
+from auxo.cmdstan.draws import Draws, Point, concatenate, flatten, parameters_of, stack, take, unflatten
+from auxo.cmdstan.run import Model
+from auxo.diagnostics import loading_arviz
 from auxo.divergence.coordinates import coordinates_for
 from auxo.divergence.pilots import explore, find_modes
 from auxo.divergence.priors import prior_data
@@ -65,7 +67,7 @@ def estimate(problem: Problem, starts: Sequence[Point] | None = None, to_beat: f
     rng = np.random.default_rng(options.seed)
     budget = Budget(seconds=options.max_seconds or 600 + problem.rows["R"] / 1000)
     with Model(program, problem.stan_data(), options.seed) as model:
-        with stage("Finding pilot estimates"):
+        with stage("Finding pilot estimates"), loading_arviz():
             places = explore(problem, program, starts or spread_out_starts(problem), rng)
             modes, grid_size = find_modes(problem, model, places)
             if problem.has_corner and not options.prior_only:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from auxo.cmdstan.run import flatten, stack
+from auxo.cmdstan.draws import flatten, stack
 from auxo.divergence import people
 from auxo.divergence.coding import read_visits
 from auxo.divergence.inputs import StanData, for_program

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from auxo.divergence.description import BOX
+from auxo.diagnostics import CENTILES
 from auxo.figures import PALETTE, Figure, colour_scales, colours, escape, escaped_levels
 
 if TYPE_CHECKING:
@@ -150,7 +150,7 @@ def _residuals_by_age(fit: "Divergence") -> "plotnine.ggplot":
         + p9.geom_ribbon(p9.aes(ymin="q05", ymax="q95"), fill=PALETTE[0], alpha=0.15)
         + p9.geom_ribbon(p9.aes(ymin="q25", ymax="q75"), fill=PALETTE[0], alpha=0.3)
         + p9.geom_hline(
-            yintercept=[NormalDist().inv_cdf(p) for p in BOX.values()], colour=GREY, linetype="dotted"
+            yintercept=[NormalDist().inv_cdf(p) for p in CENTILES.values()], colour=GREY, linetype="dotted"
         )
         + p9.geom_line(colour=PALETTE[0], size=1)
         + p9.labs(x=_age_label(fit), y="Standardised residual")

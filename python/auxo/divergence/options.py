@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from auxo.arguments import as_list, check_seed
 from auxo.errors import InputError
 
 EFFECTS = ("intercept", "slope", "slope_change", "change_point")
@@ -57,8 +58,9 @@ class Options:
     max_seconds: float | None = None
 
     def __post_init__(self) -> None:
+        check_seed(self.seed)
         for name in ("baseline", "time_varying", "log_covariate"):
-            self._set(name, tuple(dict.fromkeys(_as_list(getattr(self, name)))))
+            self._set(name, tuple(as_list(getattr(self, name))))
         for name in ("cohort_on", "baseline_on", *(["differ"] if self.differ is not None else [])):
             self._set(name, _effects(name, getattr(self, name)))
         self._set("variance_breaks", tuple(sorted({float(age) for age in self.variance_breaks})))
@@ -135,12 +137,8 @@ def type_of(model: str) -> str | None:
     return next((roman for roman, letter in TYPES.items() if letter == model), None)
 
 
-def _as_list(value: str | Sequence[str]) -> list[str]:
-    return [value] if isinstance(value, str) else list(value)
-
-
 def _effects(option: str, value: str | Sequence[str]) -> tuple[str, ...]:
-    names = {name.strip().lower().replace("-", "_") for text in _as_list(value) for name in text.split(",")}
+    names = {name.strip().lower().replace("-", "_") for text in as_list(value) for name in text.split(",")}
     if not names or not names <= set(EFFECTS):
         flag = "--" + option.replace("_", "-")
         raise InputError(f"{flag} takes one or more of {', '.join(EFFECTS)}, not {value!r}.")

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Model, Point
+from auxo.cmdstan.draws import Point
+from auxo.cmdstan.run import Model
 from auxo.divergence.inputs import StanData, for_program, only_people
 from auxo.divergence.options import EFFECTS
 from auxo.divergence.quadrature import Rule

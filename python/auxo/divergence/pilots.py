@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 
 from auxo.cmdstan.build import Program
-from auxo.cmdstan.run import Model, Optimum, Point, concatenate, flatten, point_at, stack, take
+from auxo.cmdstan.draws import Point, concatenate, flatten, point_at, stack, take
+from auxo.cmdstan.run import Model, Optimum
 from auxo.divergence.inputs import person_groups
 from auxo.divergence.problem import POSITIVE, Problem
 from auxo.divergence.quadrature import GRID_SIZES, WITH_TOTAL, Rule

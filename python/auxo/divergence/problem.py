@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from auxo.cmdstan.run import Draws, Point, flatten, point_at, stack, unflatten
+from auxo.cmdstan.draws import Draws, Point, flatten, point_at, stack, unflatten
 from auxo.divergence import inputs
 from auxo.divergence.checks import check_visits
 from auxo.divergence.coding import Coding, learn_coding

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from auxo.cmdstan.run import Data, Draws, Model, flatten, take
+from auxo.cmdstan.draws import Draws, flatten, take
+from auxo.cmdstan.run import Data, Model
 from auxo.progress import log
 
 # The SD of the error in the log likelihood, over draws, bounds any estimate's shift in posterior SDs.

@@ -9,6 +9,7 @@ import pandas as pd
 from auxo.divergence import figures, wording
 from auxo.divergence.coding import Coding
 from auxo.divergence.options import Options
+from auxo.errors import InputError
 from auxo.figures import Figure, trace_plot
 from auxo.result import Result
 from auxo.tables.read import TableLike
@@ -124,6 +125,13 @@ class Comparison(Result):
 
     def figures(self) -> dict[str, Figure]:
         return {"comparison": figures.comparison_figure(self.tables["comparison"])}
+
+
+def as_divergence(fit: Result, name: str) -> Divergence:
+    if not isinstance(fit, Divergence):
+        inside = " Name one stratum's folder inside it." if fit.kind == "strata" else ""
+        raise InputError(f"{name} is not a divergence fit.{inside}")
+    return fit
 
 
 def _brief(comparison: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Draws, Model, parameters_of, take
+from auxo.cmdstan.draws import Draws, parameters_of, take
+from auxo.cmdstan.run import Model
 from auxo.diagnostics import INTERVAL, MAX_PARETO_K, effective_size, pareto_k
 from auxo.divergence.answers import Answers
 from auxo.divergence.estimate import Estimate, estimate

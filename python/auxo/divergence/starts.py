@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from auxo.cmdstan.run import Point
+from auxo.cmdstan.draws import Point
 from auxo.divergence.options import EFFECTS
 from auxo.divergence.problem import Problem
 from auxo.divergence.profile import BREAKS, age_span, profile_break_point

@@ -6,10 +6,9 @@ from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
-from stanio.json import dump_stan_json
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Point
+from auxo.cmdstan.draws import Point
 from auxo.divergence import criteria, description, people
 from auxo.divergence.answers import Answers
 from auxo.divergence.cautions import doubts_on_corner, notes_on, notes_on_priors
@@ -19,6 +18,7 @@ from auxo.divergence.priors import prior_table
 from auxo.divergence.problem import Problem
 from auxo.divergence.result import EFFECT_DRAWS_FILE, Divergence
 from auxo.divergence.sensitivity import prior_sensitivity
+from auxo.output.stan_files import stan_files
 from auxo.progress import stage
 from auxo.sampling.modes import mass_shares
 from auxo.thinning import evenly_spaced
@@ -32,12 +32,7 @@ def summarise_fit(fitted: Estimate) -> Divergence:
         draws=problem.named(posterior.draws),
         sample_stats=posterior.sample_stats,
         problems=list(posterior.problems),
-        files={
-            "people/stan/data.json": fitted.stan_json,
-            "stan/inits.json": dump_stan_json(fitted.modes[0].point),
-            "stan/metric.json": dump_stan_json({"inv_metric": fitted.modes[0].covariance}),
-            f"stan/{problem.program}.stan": build(problem.program)[0].source,
-        },
+        files=stan_files(build(problem.program)[0], fitted.stan_json, fitted.modes[0]),
     ).record_visits(problem.visits)
     groups = pd.Categorical.from_codes(person_groups(problem.rows), pd.Index(problem.coding.groups))
     result.tables = {
@@ -58,8 +53,7 @@ def summarise_fit(fitted: Estimate) -> Divergence:
     with stage("Estimating each person's effects"):
         _add_people(result, fitted, answers, groups)
     result.notes = notes_on(result)
-    if not result.sound:
-        result.problems += doubts_on_corner(result)
+    (result.notes if result.sound else result.problems).extend(doubts_on_corner(result))
     return result
 
 

@@ -9,7 +9,7 @@ from itertools import combinations, pairwise
 import numpy as np
 import pandas as pd
 
-from auxo.cmdstan.run import Draws
+from auxo.cmdstan.draws import Draws
 from auxo.errors import InputError
 from auxo.forecast.design import FEWEST_REVISITED, Design
 from auxo.forecast.measurements import SIZES, Children, Measures

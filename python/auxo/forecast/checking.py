@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from auxo.arguments import check_seed
 from auxo.errors import InputError
 from auxo.forecast.banded import band_name, band_of
 from auxo.forecast.check_result import ForecastCheck
@@ -27,9 +28,10 @@ from auxo.forecast.prediction import (
     summarise_targets,
 )
 from auxo.forecast.scores import ALL_AGES, MOST_TRANSPORTED, Comparison, Method, clinical_flags, euclidean
-from auxo.forecast.targets import Cases, Fit, FitLike, is_among, match
+from auxo.forecast.targets import Cases, Fit, is_among, match
 from auxo.output.folder import check_output_folder, read_manifest
 from auxo.progress import stage
+from auxo.result import FitLike
 from auxo.tables.read import TableLike
 
 
@@ -47,6 +49,7 @@ def check(
 ) -> ForecastCheck:
     """Score a fit's forecasts of `target`, which has heights and weights. Arguments are as for `predict`."""
     check_level(level)
+    check_seed(seed)
     check_check_folder(out)
     with stage("Reading the tables"):
         opened = Fit.open(fit, reading)
@@ -112,7 +115,7 @@ def check(
         tables=tables,
         people={"predictions": people}
         | ({"history_excluded": added_visits.excluded} if added_visits else {}),
-        problems=[f"In the fit: {problem}" for problem in opened.result.problems],
+        problems=opened.problems,
         notes=notes,
     )
     return result.record_visits(visits).save(out)

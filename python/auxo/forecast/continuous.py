@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from auxo.cmdstan.run import Draws, Point
+from auxo.cmdstan.draws import Draws, Point
 from auxo.errors import InputError
 from auxo.forecast.ages import clock, years_at
 from auxo.forecast.covariates import Covariate, learn_covariates
@@ -56,8 +56,7 @@ def design_continuous(
     max_visits: int = MAX_VISITS,
     seed: int = 1,
 ) -> Design:
-    for name in covariate_names:
-        visits = visits.exclude(visits.per_person(name).isna().to_numpy()[visits.person], f"missing {name}")
+    visits = visits.of_people_with(covariate_names)
     rows = measures.rows(visits)
     check_visit_counts(rows["id"], visits.source)
     for size in SIZES:

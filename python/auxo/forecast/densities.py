@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from auxo.forecast.measurements import FEWEST_REPORTED, OUTCOMES
+from auxo.forecast.measurements import OUTCOMES
 from auxo.forecast.population import outcomes_of
 from auxo.forecast.scores import Comparison
+from auxo.result import FEWEST_REPORTED
 
 SOURCES = ["Observed", "Pred-P", "Pred-C"]
 FEWEST_CHILDREN = 20  # fewer would show individuals

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from auxo.cmdstan.run import Point
+from auxo.cmdstan.draws import Point
 from auxo.forecast.measurements import Children
 from auxo.sampling.posterior import Monitor
 from auxo.visits import Visits

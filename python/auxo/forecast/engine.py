@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from auxo.cmdstan.build import build
+from auxo.cmdstan.draws import Draws, concatenate, take
 from auxo.cmdstan.processes import cores
-from auxo.cmdstan.run import Draws, Model, concatenate, take
+from auxo.cmdstan.run import Model
 from auxo.forecast.distribution import Predictive
 from auxo.forecast.measurements import Children
 from auxo.thinning import evenly_spaced
@@ -48,8 +49,8 @@ class Engine:
         with Model(program, children.stan_data() | self.settings | switches, seed) as model:
             return model.generate(parameters, significant_digits=10)
 
-    def predictive(self, children: Children, parameters: Draws) -> Predictive:
-        rows = self.generate(children, parameters, save_distribution=1)["distribution"]
+    def predictive(self, children: Children, parameters: Draws, seed: int = 0) -> Predictive:
+        rows = self.generate(children, parameters, seed, save_distribution=1)["distribution"]
         return Predictive.from_stan(rows, self.settings.get("height_power", 0))  # banded has none
 
     def distributions(self, children: Children) -> Iterator[tuple[np.ndarray, Predictive]]:
@@ -57,7 +58,6 @@ class Engine:
 
         What a target gets depends on nothing but its own child, age and the fit.
         """
-        build(self.program)  # here, where an interrupt can end the compiler
         pending = np.ones(len(children.target_child), dtype=bool)
         for count, draws, is_mirrored in self._ladder():
             positions = np.flatnonzero(pending)
@@ -67,7 +67,9 @@ class Engine:
                 target_years=children.target_years[pending],
             )
             is_last = not is_mirrored and count == min(PLAIN_DRAWS[-1], len(self))
-            for targets, predictive in _ahead(partial(self._block_predictive, draws), rest, BLOCK // count):
+            for targets, predictive in self._ahead(
+                partial(self.predictive, parameters=draws), rest, BLOCK // count
+            ):
                 settled = is_last | (predictive.monte_carlo_error(is_mirrored) <= TOLERANCE)
                 pending[positions[targets][settled]] = False
                 if settled.any():
@@ -77,20 +79,27 @@ class Engine:
 
     def simulate(self, children: Children, count: int, rng: np.random.Generator) -> np.ndarray:
         """Joint draws of all targets, each at its own draw of the parameters: draw, target, size."""
-        build(self.program)
         drawn = np.empty((count, len(children.target_child), 2), dtype=np.float32)
-        first_seed, draws = int(rng.integers(2**30)), self.spread_draws(count)
-
-        def forecast(block: Children, number: int) -> np.ndarray:
-            switches = {"save_forecast": 1, "plug_in": int(self.plug_in)}
-            return self.generate(block, draws, first_seed + number, **switches)["forecast"]
-
-        for targets, sizes in _ahead(forecast, children, 3 * BLOCK // count):
-            drawn[:, targets] = sizes
+        forecast = partial(
+            self.generate, parameters=self.spread_draws(count), save_forecast=1, plug_in=int(self.plug_in)
+        )
+        for targets, output in self._ahead(forecast, children, 3 * BLOCK // count, int(rng.integers(2**30))):
+            drawn[:, targets] = output["forecast"]
         return drawn
 
-    def _block_predictive(self, draws: Draws, block: Children, _: int) -> Predictive:
-        return self.predictive(block, draws)
+    def _ahead[Output](
+        self, run: Callable[..., Output], children: Children, size: int, seed: int = 0
+    ) -> Iterator[tuple[np.ndarray, Output]]:
+        """`run` on each block with its own seed. Stan works on the next while Python is busy with one."""
+        build(self.program)  # in this thread, where an interrupt can end the compiler
+        running: deque[tuple[np.ndarray, Future[Output]]] = deque()
+        with ThreadPoolExecutor(2) as threads:
+            for number, (targets, block) in enumerate(_blocks(children, size)):
+                running.append((targets, threads.submit(run, block, seed=seed + number)))
+                if len(running) > min(cores() - 1, 1):
+                    targets, future = running.popleft()
+                    yield targets, future.result()
+            yield from ((targets, future.result()) for targets, future in running)
 
     def _ladder(self) -> Iterator[tuple[int, Draws, bool]]:
         """Ever more draws: how many, the draws, and whether their second half mirrors their first."""
@@ -114,20 +123,6 @@ def _are_possible(draws: Draws) -> bool:
         min(draws["spread"].min(), draws["noise"].min(), np.linalg.eigvalsh(draws["correlation"]).min())
         > 1e-12
     )
-
-
-def _ahead[Output](
-    run: Callable[[Children, int], Output], children: Children, size: int
-) -> Iterator[tuple[np.ndarray, Output]]:
-    """`run` on each numbered block. Stan works on the next block while Python is busy with one."""
-    running: deque[tuple[np.ndarray, Future[Output]]] = deque()
-    with ThreadPoolExecutor(2) as threads:
-        for number, (targets, block) in enumerate(_blocks(children, size)):
-            running.append((targets, threads.submit(run, block, number)))
-            if len(running) > min(cores() - 1, 1):
-                targets, future = running.popleft()
-                yield targets, future.result()
-        yield from ((targets, future.result()) for targets, future in running)
 
 
 def _blocks(children: Children, size: int) -> Iterator[tuple[np.ndarray, Children]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from auxo.arguments import as_list, check_seed
 from auxo.cmdstan.build import build
 from auxo.cmdstan.run import Model
 from auxo.errors import InputError
@@ -18,10 +19,10 @@ from auxo.forecast.growth import population_tables
 from auxo.forecast.measurements import Measures
 from auxo.forecast.posterior import sample_posterior, score_children
 from auxo.forecast.result import ForecastFit, ForecastStrata
+from auxo.output.folder import check_output_folder
 from auxo.progress import stage
-from auxo.result import Result, check_output_folder, fit_strata
+from auxo.result import Result, fit_strata
 from auxo.sampling.posterior import Budget
-from auxo.tables import read_table
 from auxo.tables.read import TableLike
 from auxo.visits import Selection
 
@@ -52,13 +53,12 @@ def fit(
 
     `priors` replaces the model's default priors, and `prior_only` samples from them alone.
     """
+    check_seed(seed)
     check_output_folder(out)
-    measures, chosen = (
-        Measures(height, weight, height_unit, weight_unit, keep_suspect),
-        Selection(**selection),
-    )
-    factors = [factor] if isinstance(factor, str) else list(factor)
-    names = list(dict.fromkeys([*([covariate] if isinstance(covariate, str) else covariate), *factors]))
+    measures = Measures(height, weight, height_unit, weight_unit, keep_suspect)
+    chosen = Selection(**selection)
+    factors = as_list(factor)
+    names = as_list([*as_list(covariate), *factors])
     designer: Designer
     if model == "banded" and not isinstance(priors, ContinuousPriors):
         if names or max_visits is not None:
@@ -73,21 +73,21 @@ def fit(
             raise InputError("--bands needs --model banded.")
         if max_visits is not None and max_visits < FEWEST_MAX_VISITS:
             raise InputError(f"--max-visits must be at least {FEWEST_MAX_VISITS:,}.")
-        options = {
-            "covariate_names": names,
-            "priors": priors,
-            "max_visits": max_visits or MAX_VISITS,
-            "seed": seed,
-        }
-        designer = partial(design_continuous, measures=measures, **options)  # type: ignore[arg-type]
+        designer = partial(
+            design_continuous,
+            measures=measures,
+            covariate_names=names,
+            priors=priors,
+            max_visits=max_visits or MAX_VISITS,
+            seed=seed,
+        )
     else:
         raise InputError(f"--model is {model!r}; choose continuous or banded, with priors of its own kind.")
     if taken := {chosen.id, chosen.age, height, weight} & set(names):
         raise InputError(f"Column {min(taken)!r} is in the model already, so it cannot be a covariate.")
 
     with stage("Reading the table"):
-        wanted = [chosen.id, *chosen.age_columns, height, weight, *names, *filter(None, [chosen.by])]
-        read = read_table(table, wanted, if_present=(), encoding=chosen.encoding, sheet=chosen.sheet)
+        read = chosen.read(table, [height, weight, *names])
         labels = [name for name in names if name in factors or is_factor(read, name)]
         visits = measures.load(read, chosen, [name for name in names if name not in labels], labels)
         del read

@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from auxo.diagnostics import CENTILES
 from auxo.forecast.ages import clock, years_at
 from auxo.forecast.design import Design
 from auxo.forecast.engine import Engine
-from auxo.forecast.measurements import FEWEST_REPORTED, OUTCOMES, Children, bmi_of
+from auxo.forecast.measurements import OUTCOMES, Children
+from auxo.result import FEWEST_REPORTED
 from auxo.thinning import evenly_spaced
+from auxo.units import bmi_of
 
-CENTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 GRID_STEP = 0.25  # years
 POINTS_PER_YEAR = 60
 DRAWS = 100

@@ -17,7 +17,6 @@ SIZES = ["height", "weight"]
 OUTCOMES = [*SIZES, "bmi"]
 OUTCOME_TITLES = {"height": "Height (cm)", "weight": "Weight (kg)", "bmi": "BMI (kg/m²)"}
 MOST_VISITS = 150  # of one child; the cost grows with the cube
-FEWEST_REPORTED = 5  # outside people/, a summary of fewer children could give one away
 SWITCHES_OFF = dict.fromkeys(
     ["use_likelihood", "save_log_lik", "save_distribution", "save_forecast", "plug_in"], 0
 )
@@ -60,10 +59,6 @@ class Measures:
                 "weight": visits.columns.get(self.weight, np.nan) * WEIGHT_UNITS[self.weight_unit],
             }
         )
-
-
-def bmi_of(height: Any, weight: Any) -> Any:
-    return weight / (height / 100) ** 2
 
 
 def check_visit_counts(ids: pd.Series, source: str, what: str = "visits") -> None:

@@ -13,12 +13,13 @@ import pandas as pd
 from auxo.display import for_display, printable
 from auxo.errors import InputError
 from auxo.forecast.figures import child_plot
-from auxo.forecast.measurements import OUTCOMES, bmi_of
+from auxo.forecast.measurements import OUTCOMES
 from auxo.forecast.obesity import CONDITIONS
 from auxo.forecast.population import outcomes_of
 from auxo.forecast.targets import Cases, within
 from auxo.output.store import safe_name
 from auxo.tables import write_csv
+from auxo.units import bmi_of
 from auxo.visits import Selection
 
 if TYPE_CHECKING:

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from auxo.forecast.measurements import bmi_of
+from auxo.diagnostics import CENTILES
 from auxo.forecast.obesity import CONDITIONS
-
-QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
+from auxo.units import bmi_of
 
 
 def outcomes_of(sizes: np.ndarray) -> dict[str, np.ndarray]:
@@ -28,7 +27,7 @@ def statistics(values: np.ndarray) -> dict[str, np.ndarray]:
         return {
             "mean": mean,
             "sd": np.sqrt(variance * count / (count - 1)),
-            **dict(zip(QUANTILES, np.quantile(values, list(QUANTILES.values()), axis=-1), strict=True)),
+            **dict(zip(CENTILES, np.quantile(values, list(CENTILES.values()), axis=-1), strict=True)),
             "skewness": (squares * centred).mean(axis=-1) / variance**1.5,
             "kurtosis": (squares**2).mean(axis=-1) / variance**2,
         }

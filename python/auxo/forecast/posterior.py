@@ -1,19 +1,19 @@
 """Sampling a design's posterior, with the check on its pooling and its information criteria."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from stanio.json import dump_stan_json
 
-from auxo.cmdstan.run import Draws, Model, Point, concatenate, parameters_of, take
+from auxo.cmdstan.draws import Draws, Point, concatenate, parameters_of, take
+from auxo.cmdstan.run import Model
 from auxo.criteria import deviance_criterion, leave_each_out
-from auxo.diagnostics import MAX_PARETO_K
+from auxo.diagnostics import MAX_PARETO_K, loading_arviz
 from auxo.forecast.banded import EFFECTS
 from auxo.forecast.design import Design
 from auxo.forecast.engine import Engine
 from auxo.forecast.measurements import Children
+from auxo.output.stan_files import stan_files
 from auxo.progress import log, stage
 from auxo.sampling.coordinates import FreeCorrelations
 from auxo.sampling.importance import Target
@@ -40,20 +40,14 @@ def sample_posterior(
 ) -> tuple[Posterior, dict[str, str]]:
     """The posterior, and the inputs that reproduce it as files."""
     is_pooled = "pool_width" in design.settings and not prior_only
-    with stage("Finding the mode"):
+    with stage("Finding the mode"), loading_arviz():
         mode = _banded_mode(model, design.start) if is_pooled else find_mode(model, design.start, 1)
     if is_pooled:
         mode, posterior = _sample_with_sound_pools(model, design, mode, budget, rng)
     else:
         with stage("Sampling"):
             posterior = sample_nuts(model, [mode], design.monitor, budget, nearly_normal=True)
-    files = {
-        "people/stan/data.json": model.data_json(),
-        f"stan/{model.program.name}.stan": model.program.source,
-        "stan/inits.json": dump_stan_json(mode.point),
-        "stan/metric.json": json.dumps({"inv_metric": ((mode.covariance + mode.covariance.T) / 2).tolist()}),
-    }
-    return posterior, files
+    return posterior, stan_files(model.program, model.data_json(), mode)
 
 
 def _banded_mode(model: Model, start: Point) -> Mode:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from auxo.arguments import check_seed
 from auxo.errors import InputError
 from auxo.forecast.distribution import Predictive
 from auxo.forecast.engine import Engine
@@ -16,8 +17,9 @@ from auxo.forecast.measurements import OUTCOMES
 from auxo.forecast.obesity import CONDITIONS, read_reference
 from auxo.forecast.output import Forecast, check_output_file
 from auxo.forecast.population import outcomes_of, population_table
-from auxo.forecast.targets import Cases, Fit, FitLike, match
+from auxo.forecast.targets import Cases, Fit, match
 from auxo.progress import stage
+from auxo.result import FitLike
 from auxo.tables.read import TableLike
 from auxo.visits import Visits, load_visits
 
@@ -54,6 +56,7 @@ def predict(
     if method not in METHODS:
         raise InputError(f"--method is {method!r}; choose from {', '.join(METHODS)}.")
     check_level(level)
+    check_seed(seed)
     check_output_file(out, [target, history, bmi_reference])
     with stage("Reading the tables"):
         opened = Fit.open(fit, reading)
@@ -108,7 +111,7 @@ def predict(
         draws=draws,
         excluded=added_visits.excluded if added_visits is not None else visits.excluded,
         notes=notes + extrapolation_notes(targets) + (reference.notes if reference else []),
-        problems=[f"In the fit: {problem}" for problem in opened.result.problems],
+        problems=opened.problems,
         level=level,
         selection=selection,
         cases=cases,

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from auxo.cmdstan.processes import cores
-from auxo.forecast.measurements import FEWEST_REPORTED, OUTCOMES
+from auxo.forecast.measurements import OUTCOMES
 from auxo.forecast.population import outcomes_of, statistics, years_of_age
+from auxo.result import FEWEST_REPORTED
 
 COVERS = (50, 90, 95)
 # The differences in medians that Kauppala et al. call clinically meaningful, in cm, kg and kg/m².

@@ -5,6 +5,7 @@ import pandas as pd
 
 from auxo.errors import InputError
 from auxo.forecast.ages import OLDEST, clock
+from auxo.units import bmi_of
 from auxo.visits import Visits
 
 HEIGHT_UNITS = {"cm": 1.0, "m": 100.0, "in": 2.54}
@@ -56,7 +57,7 @@ def screen(visits: Visits, sizes: pd.DataFrame, keep_suspect: bool) -> Visits:
     for outcome, (least, most) in POSSIBLE.items():
         impossible = (multiples[outcome] < least) | (multiples[outcome] > most)
         visits = visits.exclude(impossible, f"impossible {outcome} for the age")
-    bmi = sizes["weight"] / (sizes["height"] / 100) ** 2
+    bmi = bmi_of(sizes["height"], sizes["weight"])
     visits = visits.exclude(
         (bmi < POSSIBLE_BMI[0]) | (bmi > POSSIBLE_BMI[1]), "impossible weight for the height"
     )

@@ -1,6 +1,5 @@
 """Reading the children to forecast and their histories, and matching them with a fit."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,12 +13,10 @@ from auxo.forecast.banded import band_of, is_yearly_visit
 from auxo.forecast.covariates import Covariate
 from auxo.forecast.measurements import SIZES, Children, Measures, check_visit_counts
 from auxo.forecast.result import ForecastFit
-from auxo.result import Result, load
-from auxo.tables import Table, read_table
+from auxo.result import FitLike, Result, open_strata
+from auxo.tables import Table
 from auxo.tables.read import TableLike
 from auxo.visits import Selection, Visits
-
-type FitLike = Result | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -32,15 +29,7 @@ class Fit:
 
     @classmethod
     def open(cls, fit: FitLike, options: dict[str, Any]) -> "Fit":
-        result = fit if isinstance(fit, Result) else load(fit)
-        parts = {
-            level: part
-            for level, part in (result.parts or {"": result}).items()
-            if isinstance(part, ForecastFit)
-        }
-        if not parts:
-            name = "This result" if isinstance(fit, Result) else fit
-            raise InputError(f"{name} does not come from `auxo forecast fit`.")
+        result, parts = open_strata(fit, ForecastFit, "forecast fit")
         if unknown := set(options) - {*vars(Selection()), *vars(Measures())} | set(options) & {"by"}:
             raise TypeError(f"Unexpected argument {min(unknown)!r}.")
         return cls(result, parts, {name: value for name, value in options.items() if value is not None})
@@ -52,6 +41,10 @@ class Fit:
     @property
     def by(self) -> str | None:
         return self.result.info.get("by")
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"In the fit: {problem}" for problem in self.result.problems]
 
     @property
     def named_sizes(self) -> list[str]:
@@ -70,9 +63,8 @@ class Fit:
         errors = []
         for names in attempts:
             selection = Selection(**{name: names[name] for name in vars(Selection())})
-            wanted = [selection.id, *selection.age_columns, *columns]
             try:
-                table = read_table(source, wanted, encoding=selection.encoding, sheet=selection.sheet)
+                table = selection.read(source, columns, others=True)
             except InputError as error:
                 errors.append(error)
                 continue
@@ -93,13 +85,10 @@ class Fit:
         visits = measures.load(table, replace(selection, min_age=None, max_age=None))
         rows = measures.rows(visits)
         usable = np.any([usable_history(part, rows) for part in self.parts.values()], axis=0)
-        return rows[usable], replace(visits, excluded=_with(visits, ~usable, _why_unusable(self.first)))
-
-
-def _with(visits: Visits, mask: np.ndarray, reason: str) -> pd.DataFrame:
-    """The excluded rows and these too. Unlike a fit, a forecast can go on with no history at all."""
-    more = pd.DataFrame({"row": visits.id.index[mask], "id": visits.id[mask].array, "reason": reason})
-    return pd.concat([visits.excluded, more]).sort_values("row", ignore_index=True)
+        # Unlike a fit, a forecast can go on with no history at all.
+        return rows[usable], replace(
+            visits, excluded=visits.excluded_with(~usable, _why_unusable(self.first))
+        )
 
 
 def _why_unusable(part: ForecastFit) -> str:

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from auxo.arguments import as_list
 from auxo.errors import InputError
 from auxo.inspection import suspects
 from auxo.inspection.result import Inspection
-from auxo.result import Result, check_output_folder, fit_strata
-from auxo.tables import Table, read_table
+from auxo.output.folder import check_output_folder
+from auxo.result import Result, fit_strata
+from auxo.tables import Table
 from auxo.tables.header import name_key
 from auxo.tables.read import TableLike
 from auxo.visits import Selection, Visits, load_visits
@@ -34,12 +36,11 @@ def inspect(
     """Describe a table. `outcome` names the columns to draw; the other options are `Selection`'s."""
     check_output_folder(out)
     selection = Selection(**table_options)
-    outcomes = [outcome] if isinstance(outcome, str) else list(outcome or [])
-    keys = [selection.id, *selection.age_columns, *([selection.by] if selection.by else [])]
-    read = read_table(table, [*keys, *outcomes], encoding=selection.encoding, sheet=selection.sheet)
+    outcomes = as_list(outcome or [])
+    read = selection.read(table, outcomes, others=True)
 
     header = [str(name).strip() for name in read.cells.columns]
-    skipped = {"", *map(name_key, keys)}
+    skipped = {"", *map(name_key, selection.keys)}
     names = [name for name in header if name_key(name) not in skipped and header.count(name) == 1]
     notes = [f"Several columns are called {n!r}." for n in dict.fromkeys(header) if n and header.count(n) > 1]
     columns, text_cells = {}, {}

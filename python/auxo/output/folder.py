@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from auxo.errors import AuxoError, InputError
-from auxo.output.migrations import FORMAT_VERSION, upgraded
+from auxo.output.migrations import FORMAT_VERSION
 
 MANIFEST = "run.json"
 FORMAT = "auxo"
@@ -34,7 +34,7 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
             f"{folder} has format version {manifest.get('format_version')}, and this auxo knows up to "
             f"{FORMAT_VERSION}. Use the auxo that wrote it ({manifest.get('versions', {}).get('auxo')})."
         )
-    return upgraded(manifest)
+    return manifest
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:

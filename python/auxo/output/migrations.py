@@ -1,21 +1,25 @@
-"""Bringing a run.json from an earlier format up to date as it is read. The files stay as they are."""
+"""Bringing a result of an earlier format up to date as it is read. The files on disk stay as they are."""
 
+import json
 from typing import Any
+
+from auxo.output.stan_files import DATA
 
 type Manifest = dict[str, Any]
 
 
-def _from_1(manifest: Manifest) -> None:
+def _from_1(manifest: Manifest, files: dict[str, str]) -> None:
     """The continuous forecast model skewed weight itself, and not BMI."""
-    if manifest.get("kind") == "forecast" and manifest["info"]["model"] == "continuous":
+    if manifest["kind"] == "forecast" and manifest["info"]["model"] == "continuous":
         manifest["info"]["settings"]["height_power"] = 0
+        if DATA in files:
+            files[DATA] = json.dumps(json.loads(files[DATA]) | {"height_power": 0})
 
 
 STEPS = [_from_1]
 FORMAT_VERSION = len(STEPS) + 1
 
 
-def upgraded(manifest: Manifest) -> Manifest:
+def upgrade(manifest: Manifest, files: dict[str, str]) -> None:
     for step in STEPS[int(manifest["format_version"]) - 1 :]:
-        step(manifest)
-    return manifest | {"format_version": FORMAT_VERSION}
+        step(manifest, files)

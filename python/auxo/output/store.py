@@ -18,6 +18,7 @@ from auxo.errors import InputError
 from auxo.figures import Figure, drawing
 from auxo.output.draws import read_draws, write_draws
 from auxo.output.folder import MANIFEST, read_manifest, replacing, write_manifest
+from auxo.output.migrations import upgrade
 from auxo.report import render_report
 from auxo.tables.write import column_kinds, read_own_csv, write_csv
 
@@ -82,6 +83,12 @@ def load(path: str | os.PathLike[str]) -> "Result":
         return {name: read_own_csv(whole(place, f"{name}.csv"), columns) for name, columns in kinds.items()}
 
     groups = read_draws(whole(folder, "draws.nc"), stored["draws"]) if stored["draws"] else {}
+    files = {
+        name: whole(*_file_place(name, folder, people)).read_bytes().decode()
+        for name in stored["files"]
+        if has_people or not name.startswith(f"{PEOPLE}/")
+    }
+    upgrade(manifest, files)
     return _result_class(manifest, folder)(
         info=manifest["info"],
         tables=tables(folder, stored["tables"]),
@@ -93,11 +100,7 @@ def load(path: str | os.PathLike[str]) -> "Result":
         },
         problems=manifest["problems"],
         notes=manifest["notes"],
-        files={
-            name: whole(*_file_place(name, folder, people)).read_bytes().decode()
-            for name in stored["files"]
-            if has_people or not name.startswith(f"{PEOPLE}/")
-        },
+        files=files,
         parts={name: load(folder / where) for name, where in stored["parts"].items()},
     )
 

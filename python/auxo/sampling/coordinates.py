@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auxo.cmdstan.run import Draws, flatten
+from auxo.cmdstan.draws import Draws, flatten
 from auxo.sampling.modes import Mode
 
 NEARLY_SINGULAR = 1e-8  # Stan refuses a whole batch for one matrix that it cannot factorise
@@ -19,7 +19,7 @@ class Coordinates:
         return parameters
 
     def parameters(self, coordinates: Draws) -> tuple[Draws, np.ndarray]:
-        """With the log Jacobian of this map, which is not finite where there are no such parameters."""
+        """With this map's log Jacobian, up to a constant. It is not finite where no parameters fit."""
         return coordinates, np.zeros(len(flatten(coordinates)))
 
     def covariance(self, mode: Mode, positive: Collection[str]) -> np.ndarray:

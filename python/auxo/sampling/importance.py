@@ -10,10 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from auxo.cmdstan.run import (
-    Data,
+from auxo.cmdstan.draws import (
     Draws,
-    Model,
     Point,
     concatenate,
     flatten,
@@ -23,6 +21,7 @@ from auxo.cmdstan.run import (
     take,
     unflatten,
 )
+from auxo.cmdstan.run import Data, Model
 from auxo.diagnostics import (
     MAX_PARETO_K,
     convergence_problems,

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auxo.cmdstan.run import Data, Draws, Model, Optimum, Point, flatten, stack
+from auxo.cmdstan.draws import Draws, Point, flatten, stack
+from auxo.cmdstan.run import Data, Model, Optimum
 from auxo.errors import AuxoError
 
 LAPLACE_DRAWS = 1000
@@ -35,6 +36,7 @@ def describe_modes(
     for optimum, curvature in zip(optima, curvatures, strict=True):
         precisions, axes = np.linalg.eigh(-np.nan_to_num(curvature.hessian, posinf=0, neginf=0))
         covariance = (axes / np.maximum(np.abs(precisions), WIDEST_SD**-2)) @ axes.T
+        covariance = (covariance + covariance.T) / 2  # Stan refuses a metric with any asymmetry
         is_finite = curvature.draws is not None and np.isfinite(flatten(curvature.draws)).all()
         is_peak = is_finite and precisions.min() > WIDEST_SD**-2
         modes.append(

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from auxo.cmdstan.run import Chain, Draws, Model, Point, concatenate, parameters_of, point_at, stack
+from auxo.cmdstan.draws import Draws, Point, concatenate, parameters_of, point_at, stack
+from auxo.cmdstan.run import Chain, Model
 from auxo.diagnostics import convergence_problems, smallest_ess, summarise
 from auxo.errors import AuxoError
 from auxo.progress import log

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from auxo.cmdstan.run import Draws
+from auxo.cmdstan.draws import Draws
 from auxo.diagnostics import MIN_ESS, convergence_problems, smallest_ess
 
 # Picks the scalar quantities to be judged, by their names in summary.csv, from (chain, draw, ...) arrays.

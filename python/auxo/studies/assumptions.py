@@ -1,7 +1,6 @@
 """What a power study takes to be true: the paper's values or a saved fit's, with the user's changes."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,10 +8,10 @@ import numpy as np
 
 from auxo.divergence.checks import FEWEST_AGES
 from auxo.divergence.options import EFFECTS
-from auxo.divergence.result import Divergence
+from auxo.divergence.result import Divergence, as_divergence
 from auxo.divergence.simulate import PAPER, Design, Truth, paper_truth
 from auxo.errors import InputError
-from auxo.result import Result, load
+from auxo.result import FitLike, opened
 
 DIFFERENCES = [f"{effect}_diff" for effect in EFFECTS]
 SDS = [f"sd_{effect}" for effect in EFFECTS]
@@ -89,12 +88,9 @@ def from_paper(divergence: str, sex: str) -> Assumptions:
     return Assumptions(values, PAPER[sex][0], f"the {sex} cohort of Buscot et al. (2017)")
 
 
-def from_fit(given: Result | str | os.PathLike[str], level: str | None) -> Assumptions:
+def from_fit(given: FitLike, level: str | None) -> Assumptions:
     """The posterior means, and evenly spaced visits like those of the fit's typical person."""
-    fit = given if isinstance(given, Result) else load(given)
-    if not isinstance(fit, Divergence):
-        inside = " Name one stratum's folder inside it." if fit.kind == "strata" else ""
-        raise InputError(f"--fit is not a divergence fit.{inside}")
+    fit = as_divergence(opened(given), "--fit")
     options, groups = fit.options, fit.coding.groups
     _check_can_simulate(fit)
     if level is None and len(groups) > 2:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Model, Point, flatten, parameters_of, stack
+from auxo.cmdstan.draws import Point, flatten, parameters_of, stack
+from auxo.cmdstan.run import Model
 from auxo.divergence import inputs, people
 from auxo.divergence.coding import read_visits
 from auxo.divergence.estimate import Estimate, estimate

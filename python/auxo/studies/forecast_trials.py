@@ -9,7 +9,8 @@ from scipy.interpolate import BSpline
 from scipy.stats import wishart
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.run import Model, Point, parameters_of
+from auxo.cmdstan.draws import Point, parameters_of
+from auxo.cmdstan.run import Model
 from auxo.forecast.banded import BandedPriors, band_of, design_banded
 from auxo.forecast.continuous import ContinuousPriors, design_continuous
 from auxo.forecast.design import Design

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from auxo.cmdstan.run import Data, Draws, Model, Point, concatenate, stack, take
+from auxo.cmdstan.draws import Draws, Point, concatenate, stack, take
+from auxo.cmdstan.run import Data, Model
 from auxo.studies.replicates import Row
 from auxo.studies.uniformity import DRAWS
 from auxo.thinning import evenly_spaced

@@ -16,8 +16,8 @@ from auxo.cmdstan.build import build
 from auxo.cmdstan.processes import cores
 from auxo.errors import InputError
 from auxo.executors import as_finished, check_executor, open_executor
+from auxo.output.folder import check_output_folder
 from auxo.progress import log, stage
-from auxo.result import check_output_folder
 from auxo.studies.journal import Entry, Journal, open_journal
 
 MOST_REPLICATES = 100_000  # in a whole study
