@@ -17,4 +17,5 @@ def check_whole_number(flag: str, value: object, least: int, most: int) -> None:
 
 
 def check_seed(seed: object) -> None:
-    check_whole_number("--seed", seed, 0, 2**32 - 1)
+    if not (isinstance(seed, Integral) and int(seed) >= 0):
+        raise InputError(f"--seed is {seed!r}; it must be a whole number, and not negative.")

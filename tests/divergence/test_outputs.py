@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import signal
 import subprocess
@@ -215,3 +216,12 @@ def test_examples_are_what_their_commands_make(name, tmp_path):
     ]
     assert run_auxo(*line.split()[1:-1], tmp_path / "made.csv").returncode == 0
     assert (tmp_path / "made.csv").read_bytes() == (DATA / f"{name}.csv").read_bytes()
+
+
+def test_scores_from_a_failed_fit_are_written_with_a_warning_and_status_3(example_fit, tmp_path):
+    dataclasses.replace(example_fit, problems=["The chains disagree."]).save(tmp_path / "fit", figures=[])
+    pd.read_csv(DATA / "type2.csv").head(20).to_csv(tmp_path / "new.csv", index=False)
+    run = run_auxo("score", tmp_path / "fit", tmp_path / "new.csv", "--out", tmp_path / "scores.csv")
+    assert run.returncode == 3
+    assert "failed its diagnostics" in run.stderr
+    assert pd.read_csv(tmp_path / "scores.csv")["change_point"].notna().all()

@@ -6,7 +6,7 @@ from auxo.commands.common import (
     Subparsers,
     add_fit_flags,
     add_seed_flag,
-    finish,
+    deliver,
     output_path,
     positive_integer,
     selection_options,
@@ -79,11 +79,9 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from auxo.clusters import cluster
-    from auxo.output.folder import check_output_folder
 
-    check_output_folder(args.out)
     options = {name: getattr(args, name) for name in OPTIONS}
-    return finish(cluster(args.table, **options, **selection_options(args)), args)
+    return deliver(lambda: cluster(args.table, **options, **selection_options(args)), args)
 
 
 def add_simulate_parser(designs: Subparsers) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -103,11 +104,14 @@ def check_out_is_not_an_input(args: argparse.Namespace) -> None:
                 raise InputError(f"--out {out} is also an input, which would be lost. Name another.")
 
 
-def finish(result: "Result", args: argparse.Namespace) -> int:
-    """Save the result to --out, print it, and return the exit status."""
+def deliver(analyse: Callable[[], "Result"], args: argparse.Namespace) -> int:
+    """Check --out, run the analysis, save and print its result, and return the exit status."""
+    from auxo.output.folder import check_output_folder
+
+    check_output_folder(out := getattr(args, "out", None))
+    result = analyse()
     result.info["command"] = ["auxo", *args.arguments]
     result.info["seconds"] = dict(args.seconds)
-    out = getattr(args, "out", None)
     result.save(out, getattr(args, "figures", ["png"]))
     print(f"\n{result}" if args.seconds else result)
     if out is not None:
@@ -119,6 +123,10 @@ def finite(text: str) -> float:
     if not math.isfinite(value := float(text)):
         raise ValueError(text)
     return value
+
+
+def numbers(text: str) -> list[float]:
+    return [finite(part) for part in text.split(",")]
 
 
 def positive_integer(text: str) -> int:

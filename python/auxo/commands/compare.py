@@ -2,7 +2,7 @@
 
 import argparse
 
-from auxo.commands.common import Subparsers, add_output_flags, finish
+from auxo.commands.common import Subparsers, add_output_flags, deliver
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -14,7 +14,5 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from auxo.divergence import compare
-    from auxo.output.folder import check_output_folder
 
-    check_output_folder(args.out)
-    return finish(compare(*args.fits), args)
+    return deliver(lambda: compare(*args.fits), args)

@@ -7,8 +7,9 @@ from auxo.commands.common import (
     add_executor_flags,
     add_fit_flags,
     add_seed_flag,
-    finish,
+    deliver,
     finite,
+    numbers,
     output_path,
     positive_integer,
     selection_options,
@@ -122,19 +123,13 @@ def run(args: argparse.Namespace) -> int:
 
     from auxo.divergence import diverge
     from auxo.divergence.options import Options
-    from auxo.output.folder import check_output_folder
 
-    check_output_folder(args.out)
     options = {
         field.name: getattr(args, field.name) for field in fields(Options) if hasattr(args, field.name)
     }
     options["prior"] = dict(options.get("prior", []))
     options |= {"workers": args.workers, "scheduler": args.scheduler}
-    return finish(diverge(args.table, **selection_options(args), **options), args)
-
-
-def numbers(text: str) -> list[float]:
-    return [finite(part) for part in text.split(",")]
+    return deliver(lambda: diverge(args.table, **selection_options(args), **options), args)
 
 
 def prior(text: str) -> tuple[str, list[float]]:

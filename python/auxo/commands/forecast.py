@@ -10,8 +10,9 @@ from auxo.commands.common import (
     add_output_flags,
     add_seed_flag,
     add_table_flags,
-    finish,
+    deliver,
     finite,
+    numbers,
     output_path,
     positive_integer,
     selection_options,
@@ -144,21 +145,17 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_check, simulations=100)
 
 
-def numbers(text: str) -> list[float]:
-    return [finite(part) for part in text.split(",")]
-
-
 def _options(args: argparse.Namespace, names: list[str]) -> dict[str, Any]:
     return selection_options(args) | {name: getattr(args, name) for name in [*MEASURE_FLAGS, *names]}
 
 
 def _fit(args: argparse.Namespace) -> int:
     from auxo.forecast import fit
-    from auxo.output.folder import check_output_folder
 
-    check_output_folder(args.out)
-    return finish(
-        fit(args.table, **_options(args, ["model", "bands", "covariate", "factor", "max_visits", "seed"])),
+    return deliver(
+        lambda: fit(
+            args.table, **_options(args, ["model", "bands", "covariate", "factor", "max_visits", "seed"])
+        ),
         args,
     )
 
@@ -180,7 +177,7 @@ def _check(args: argparse.Namespace) -> int:
     from auxo.forecast.checking import check, check_check_folder
 
     check_check_folder(args.out)
-    return finish(check(args.fit, args.target, **_options(args, FORECAST_FLAGS)), args)
+    return deliver(lambda: check(args.fit, args.target, **_options(args, FORECAST_FLAGS)), args)
 
 
 def _simulate(args: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import argparse
 
 import auxo
-from auxo.commands.common import Subparsers, add_output_flags, add_table_flags, finish, selection_options
+from auxo.commands.common import Subparsers, add_output_flags, add_table_flags, deliver, selection_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -26,10 +26,8 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from auxo.output.folder import check_output_folder
 
-    check_output_folder(args.out)
-    status = finish(auxo.inspect(args.table, outcome=args.outcome, **selection_options(args)), args)
+    status = deliver(lambda: auxo.inspect(args.table, outcome=args.outcome, **selection_options(args)), args)
     if args.out is None:
         print("\nAdd --out DIR for trajectory plots and the full list of suspect values.")
     return status

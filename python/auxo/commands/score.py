@@ -2,7 +2,7 @@
 
 import argparse
 
-from auxo.commands.common import Subparsers, output_path
+from auxo.commands.common import FAILED_DIAGNOSTICS, Subparsers, output_path
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -24,4 +24,4 @@ def run(args: argparse.Namespace) -> int:
     fit = as_divergence(load(args.fit), args.fit)
     people = fit.score(args.table, args.out, encoding=args.encoding, sheet=args.sheet)
     print(f"Wrote the effects of {len(people):,} people to {args.out}.")
-    return 0
+    return 0 if fit.sound else FAILED_DIAGNOSTICS

@@ -7,7 +7,7 @@ from auxo.commands.common import (
     add_executor_flags,
     add_output_flags,
     add_seed_flag,
-    finish,
+    deliver,
     finite,
     positive_integer,
 )
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     options = {name: value for name, value in vars(args).items() if name not in NOT_OPTIONS}
     if "set" in options:
         options["set"] = dict(options["set"])
-    return finish(getattr(studies, args.study)(**options, save=False), args)
+    return deliver(lambda: getattr(studies, args.study)(**options, save=False), args)
 
 
 def ages(text: str) -> list[float]:

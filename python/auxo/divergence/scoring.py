@@ -28,6 +28,8 @@ def score(
     """One row per person. Someone without a usable outcome gets the population's values, marked as such."""
     if EFFECT_DRAWS_FILE not in fit.files:
         raise InputError("This fit was drawn from the priors alone, so it cannot score people.")
+    if not fit.sound:
+        log.warning("The fit failed its diagnostics, so do not rely on these effects.")
     options, coding = fit.options, fit.coding
     columns = {
         name: value for name, value in fit.info["selection"].items() if name not in ("encoding", "sheet")

@@ -1,6 +1,5 @@
 """auxo study power: can this design find the divergence, name its type and date it?"""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from auxo.divergence.answers import CLAIM
 from auxo.divergence.options import EFFECTS, LADDER, LINE, MODELS, Options, type_of
 from auxo.errors import InputError
 from auxo.figures import Figure
-from auxo.result import Result
+from auxo.result import FitLike
 from auxo.studies import figures
 from auxo.studies.assumptions import from_fit, from_paper
 from auxo.studies.cohorts import (
@@ -34,7 +33,7 @@ DETECTED, DATED, RIGHT_TYPE, AGE_WIDTH = "detected", "age_given", "right_type", 
 def power(
     *,
     sizes: Sizes = "25/25,50/50,100/100",
-    fit: Result | str | os.PathLike[str] | None = None,
+    fit: FitLike | None = None,
     level: str | None = None,
     type: str | None = None,
     sex: str | None = None,
@@ -114,13 +113,9 @@ def _estimates(result: Study, rows: pd.DataFrame, differing: Sequence[str]) -> d
 
 
 def _model_name(model: str) -> str:
-    return (
-        f"type {roman}"
-        if (roman := type_of(model))
-        else "a straight line"
-        if model == LINE
-        else f"model {model}"
-    )
+    if roman := type_of(model):
+        return f"type {roman}"
+    return "a straight line" if model == LINE else f"model {model}"
 
 
 class Power(Study):

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import auxo
+from auxo.arguments import check_seed
 from auxo.cmdstan.build import build
 from auxo.cmdstan.processes import cores
 from auxo.errors import InputError
@@ -71,8 +72,7 @@ class Run:
     def __post_init__(self) -> None:
         if self.replicates < 2:
             raise InputError("--replicates must be at least 2.")
-        if self.seed < 0:
-            raise InputError("--seed must not be negative.")
+        check_seed(self.seed)
         check_executor(self.scheduler, self.workers)
         check_output_folder(self.out)
 
