@@ -5,11 +5,13 @@ import pytest
 from scipy import stats
 
 from auxo.cmdstan.draws import flatten, take, unflatten
+from auxo.diagnostics import effective_size
 from auxo.divergence.coordinates import CombinedEffects
 from auxo.sampling.importance import Target, sample_by_importance
 from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget
 from auxo.sampling.proposal import Proposal
+from auxo.sampling.screening import Screened, screened
 from auxo.sampling.shear import Shear
 
 
@@ -94,3 +96,27 @@ def test_combined_effects_map_back_with_the_jacobian_of_finite_differences(seed)
         return np.linalg.slogdet((up - down) / 2e-7)[1]
 
     assert np.ptp(list(map(log_volume, flatten(coordinates))) - log_jacobian) < 1e-4
+
+
+WIDE = Proposal(np.ones(1), np.zeros((1, 2)), 4 * np.eye(2)[None], np.zeros(2, dtype=bool), Shear.none(2))
+NARROW = stats.multivariate_normal([1, -1], [[1, 0.5], [0.5, 1]])
+
+
+def test_a_screen_learns_a_normal_density_and_keeps_draws_of_even_weight():
+    rng = np.random.default_rng(1)
+    draws = WIDE.sample(500, rng)
+    heights = NARROW.logpdf(draws)
+    log_weights = heights - WIDE.log_density(draws)
+    screen = screened(WIDE, lambda values: (values, values[:, :0]), draws, heights, log_weights, rng)
+    kept = screen.sample(2000, rng)
+    assert len(kept) == pytest.approx(2000, rel=0.2)
+    assert effective_size(log_weights) / len(draws) < 0.1
+    assert effective_size(NARROW.logpdf(kept) - screen.log_density(kept)) / len(kept) > 0.7
+
+
+def test_a_wrong_screen_biases_nothing():
+    screen = Screened(WIDE, stats.multivariate_normal([2, 0]).logpdf, always_kept=2.0)
+    kept = screen.sample(20_000, np.random.default_rng(1))
+    weights = np.exp(NARROW.logpdf(kept) - screen.log_density(kept)) / 20_000
+    assert weights.sum() == pytest.approx(1, abs=0.05)
+    np.testing.assert_allclose(np.average(kept, axis=0, weights=weights), NARROW.mean, atol=0.07)

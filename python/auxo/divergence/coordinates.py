@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auxo.cmdstan.draws import Draws, stack
+from auxo.cmdstan.draws import Draws, Point, flatten, stack, unflatten
 from auxo.divergence.options import EFFECTS
 from auxo.divergence.problem import CORRELATED
 from auxo.sampling.coordinates import Coordinates
 from auxo.sampling.modes import Mode
+from auxo.sampling.screening import Features
 
 ROWS, COLUMNS = np.transpose(CORRELATED)
 DIAGONAL = np.arange(len(EFFECTS))
@@ -32,6 +33,23 @@ class CombinedEffects(Coordinates):
         parameters = _refactored(coordinates, np.linalg.inv(self.combinations))
         # From a factor to its covariance, the Jacobian has the kth diagonal entry to the power k.
         return parameters, np.log(coordinates["own_sd"] / parameters["own_sd"]) @ (DIAGONAL + 1)
+
+    def features(self, layout: Point) -> Features:
+        """The likelihood is nearly normal in the covariance. The prior and the Jacobian are powers of SDs."""
+
+        def columns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            combined = unflatten(values, layout)
+            own, _ = self.parameters(combined)
+            covariance = _factors(combined) @ _factors(combined).mT
+            others = flatten(
+                {name: part for name, part in own.items() if name not in ("own_sd", "shared_sd")}
+            )
+            scales = [combined["own_sd"], own["own_sd"], np.linalg.norm(_factors(own), axis=2)]
+            return np.hstack([others, covariance[:, *np.triu_indices(len(EFFECTS))]]), np.log(
+                np.hstack(scales)
+            )
+
+        return columns
 
 
 def coordinates_for(mode: Mode) -> Coordinates:

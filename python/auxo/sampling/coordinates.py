@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auxo.cmdstan.draws import Draws, flatten
+from auxo.cmdstan.draws import Draws, Point, flatten
 from auxo.sampling.modes import Mode
+from auxo.sampling.screening import Features
 
 NEARLY_SINGULAR = 1e-8  # Stan refuses a whole batch for one matrix that it cannot factorise
 SMALL_STEP = 1e-4
@@ -21,6 +22,10 @@ class Coordinates:
     def parameters(self, coordinates: Draws) -> tuple[Draws, np.ndarray]:
         """With this map's log Jacobian, up to a constant. It is not finite where no parameters fit."""
         return coordinates, np.zeros(len(flatten(coordinates)))
+
+    def features(self, layout: Point) -> Features | None:
+        """What to screen proposals by, where they are too poor without."""
+        return None
 
     def covariance(self, mode: Mode, positive: Collection[str]) -> np.ndarray:
         """Of a peak's normal approximation, carried to these coordinates by the delta method."""

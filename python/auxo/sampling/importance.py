@@ -35,6 +35,7 @@ from auxo.sampling.coordinates import Coordinates
 from auxo.sampling.modes import Mode, mass_shares
 from auxo.sampling.posterior import Budget, Monitor, Posterior
 from auxo.sampling.proposal import Proposal
+from auxo.sampling.screening import Screened, screened
 
 CHAINS, MOST_DRAWS_PER_CHAIN = 2, 1500
 # Proposals in each round of adaptation, and the efficiency of their weights at which it can stop.
@@ -76,7 +77,7 @@ class Target:
 
 @dataclass(frozen=True)
 class _Batch:
-    proposal: Proposal
+    source: Proposal | Screened
     proposed: int  # with those that fell out of bounds, which are not kept
     values: np.ndarray
     log_density: np.ndarray
@@ -92,10 +93,15 @@ def sample_by_importance(
     An `earlier` posterior of nearly the same density gives the first proposal in place of the modes.
     """
     proposal = _first_proposal(target, earlier, rng)
+    source: Proposal | Screened = proposal
     explored: list[_Batch] = []
     for count, wanted in ROUNDS[: budget.rounds]:
-        proposal = _adapted(explored, rng) if explored else proposal
-        batches = [_evaluate(target, proposal, int(count * max(1, proposal.positive.size / 16)), rng)]
+        if explored:
+            values, log_density, log_weights = _pooled(explored)
+            source = proposal = _adapted(proposal, values, log_weights, rng)
+            if features := target.coordinates.features(target.layout):
+                source = screened(proposal, features, values, log_density, log_weights, rng)
+        batches = [_evaluate(target, source, int(count * max(1, proposal.positive.size / 16)), rng)]
         growth = 0.0
         for attempt in range(ATTEMPTS):
             log_weights = np.concatenate([batch.log_weights for batch in batches])
@@ -108,7 +114,7 @@ def sample_by_importance(
             if total > len(log_weights):
                 kept_share = len(batches[0].values) / batches[0].proposed
                 more = max(100, int((total - len(log_weights)) / kept_share))
-                batches.append(_evaluate(target, proposal, more, rng))
+                batches.append(_evaluate(target, source, more, rng))
             if not (posterior := _run_chains(batches, target.monitor, budget, rng)).problems:
                 return posterior
             if (reached := smallest_ess(posterior.summary) / budget.min_ess) < WORTH_DRAWING_ON:
@@ -137,12 +143,12 @@ def _first_proposal(target: Target, earlier: Posterior | None, rng: np.random.Ge
     return proposal.refitted(draws, np.ones(len(draws)), components, rng)
 
 
-def _evaluate(target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> _Batch:
-    values = proposal.sample(count, rng)
+def _evaluate(target: Target, source: Proposal | Screened, count: int, rng: np.random.Generator) -> _Batch:
+    values = source.sample(count, rng)
     parameters, log_jacobian = target.coordinates.parameters(unflatten(values, target.layout))
     kept = np.isfinite(log_jacobian)
     values, parameters, log_jacobian = values[kept], take(parameters, kept), log_jacobian[kept]
-    outputs, proposed = target.model.generate(parameters, target.changes), proposal.log_density(values)
+    outputs, proposed = target.model.generate(parameters, target.changes), source.log_density(values)
     rough = np.nan_to_num(outputs["log_density"] + log_jacobian - proposed, nan=-np.inf)
     outsize = rough > np.quantile(rough, 0.8, method="lower") + OUTSIZE
     if target.exact is not None and outsize.any():
@@ -151,28 +157,35 @@ def _evaluate(target: Target, proposal: Proposal, count: int, rng: np.random.Gen
     log_density = np.where(
         np.isfinite(outputs["log_density"]), outputs["log_density"] + log_jacobian, -np.inf
     )
-    return _Batch(proposal, count, values, log_density, log_density - proposed, parameters | outputs)
+    return _Batch(source, count, values, log_density, log_density - proposed, parameters | outputs)
 
 
 def _components(effective_draws: float, parameters: int) -> int:
     return int(np.clip(effective_draws // (5 * parameters), 1, MAX_COMPONENTS))
 
 
-def _adapted(batches: Sequence[_Batch], rng: np.random.Generator) -> Proposal:
-    """A better proposal from all draws so far, weighted as one mixture (Cornuet et al. 2012)."""
+def _pooled(batches: Sequence[_Batch]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All draws so far, their log density, and their log weights as one mixture's (Cornuet et al. 2012)."""
     values = np.concatenate([batch.values for batch in batches])
-    mixture = [np.log(batch.proposed) + batch.proposal.log_density(values) for batch in batches]
-    log_weights = np.concatenate([batch.log_density for batch in batches]) - np.logaddexp.reduce(mixture)
+    log_density = np.concatenate([batch.log_density for batch in batches])
+    values, log_density = values[np.isfinite(log_density)], log_density[np.isfinite(log_density)]
+    mixture = [np.log(batch.proposed) + batch.source.log_density(values) for batch in batches]
+    return values, log_density, log_density - np.logaddexp.reduce(mixture)
+
+
+def _adapted(
+    proposal: Proposal, values: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator
+) -> Proposal:
     size = values.shape[1]
     # Flattening the weights moves the proposal only as far as the draws can support.
     for _ in range(50):
         if effective_size(log_weights) >= min(8 * size, len(values) / 4):
             break
-        log_weights *= 0.85
+        log_weights = 0.85 * log_weights
     components = _components(effective_size(log_weights), size)
     weights = np.exp(log_weights - log_weights.max())
     matter = weights > 1e-3 * weights.mean()
-    return batches[-1].proposal.refitted(values[matter], weights[matter], components, rng)
+    return proposal.refitted(values[matter], weights[matter], components, rng)
 
 
 def _run_chains(
