@@ -1,9 +1,6 @@
 """Posterior summaries, and the bar that draws must pass to be called sound."""
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from importlib import import_module
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -13,14 +10,6 @@ MIN_ESS = 400
 MAX_PARETO_K = 0.7
 INTERVAL = (0.025, 0.975)
 CENTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
-
-
-@contextmanager
-def loading_arviz() -> Iterator[None]:
-    """Spend the second that its import takes beside a block that waits for Stan, and imports nothing."""
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(import_module, "arviz_stats.base")
-        yield
 
 
 def summarise(draws: Mapping[str, np.ndarray]) -> pd.DataFrame:

@@ -8,7 +8,6 @@ import numpy as np
 from auxo.cmdstan.build import build
 from auxo.cmdstan.draws import Draws, Point, concatenate, flatten, parameters_of, stack, take, unflatten
 from auxo.cmdstan.run import Model
-from auxo.diagnostics import loading_arviz
 from auxo.divergence.coordinates import coordinates_for
 from auxo.divergence.pilots import explore, find_modes
 from auxo.divergence.priors import prior_data
@@ -67,7 +66,7 @@ def estimate(problem: Problem, starts: Sequence[Point] | None = None, to_beat: f
     rng = np.random.default_rng(options.seed)
     budget = Budget(seconds=options.max_seconds or 600 + problem.rows["R"] / 1000)
     with Model(program, problem.stan_data(), options.seed) as model:
-        with stage("Finding pilot estimates"), loading_arviz():
+        with stage("Finding pilot estimates"):
             places = explore(problem, program, starts or spread_out_starts(problem), rng)
             modes, grid_size = find_modes(problem, model, places)
             if problem.has_corner and not options.prior_only:

@@ -8,7 +8,7 @@ import pandas as pd
 from auxo.cmdstan.draws import Draws, Point, concatenate, parameters_of, take
 from auxo.cmdstan.run import Model
 from auxo.criteria import deviance_criterion, leave_each_out
-from auxo.diagnostics import MAX_PARETO_K, loading_arviz
+from auxo.diagnostics import MAX_PARETO_K
 from auxo.forecast.banded import EFFECTS
 from auxo.forecast.design import Design
 from auxo.forecast.engine import Engine
@@ -40,7 +40,7 @@ def sample_posterior(
 ) -> tuple[Posterior, dict[str, str]]:
     """The posterior, and the inputs that reproduce it as files."""
     is_pooled = "pool_width" in design.settings and not prior_only
-    with stage("Finding the mode"), loading_arviz():
+    with stage("Finding the mode"):
         mode = _banded_mode(model, design.start) if is_pooled else find_mode(model, design.start, 1)
     if is_pooled:
         mode, posterior = _sample_with_sound_pools(model, design, mode, budget, rng)
