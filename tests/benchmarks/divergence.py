@@ -34,7 +34,7 @@ OPTIONS = {
 }
 LIMITS = {"correlated residuals": None}
 # Iterations with which JAGS reaches an ESS of about 50 on each table.
-JAGS_DRAWS = {"female": 70_000, "male": 70_000, "indiana": 15_000, "nghs": 8_000}
+JAGS_DRAWS = {"female": 70_000, "male": 35_000, "indiana": 30_000, "nghs": 8_000}
 
 
 def beside_jags(name, table, guess, times_sooner, folder, args):

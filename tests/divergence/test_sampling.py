@@ -80,17 +80,19 @@ def test_reported_ess_is_honest():
     assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(1, abs=0.25)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_combined_effects_map_back_with_the_jacobian_of_finite_differences(seed):
-    rng = np.random.default_rng(seed)
-    combined, like = CombinedEffects(rng.normal(size=(4, 4))), {"own_sd": np.ones(4), "shared_sd": np.ones(6)}
-    own = {"own_sd": rng.uniform(0.1, 2, (3, 4)), "shared_sd": rng.normal(size=(3, 6))}
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("mixed", "shared"), [([1, 2], 1), ([0, 1, 2, 3], 6)])
+def test_combined_effects_map_back_with_the_jacobian_of_finite_differences(mixed, shared, seed):
+    rng, combinations = np.random.default_rng(seed), np.eye(4)
+    combinations[np.ix_(mixed, mixed)] = rng.normal(size=(len(mixed), len(mixed)))
+    combined, like = CombinedEffects(combinations), {"own_sd": np.ones(4), "shared_sd": np.ones(shared)}
+    own = {"own_sd": rng.uniform(0.1, 2, (3, 4)), "shared_sd": rng.normal(size=(3, shared))}
     back, log_jacobian = combined.parameters(coordinates := combined.of(own))
     np.testing.assert_allclose(flatten(back), flatten(own), atol=1e-9)
 
     def log_volume(point):
         up, down = (
-            flatten(combined.parameters(unflatten(point + step * np.eye(10), like))[0])
+            flatten(combined.parameters(unflatten(point + step * np.eye(len(point)), like))[0])
             for step in (1e-7, -1e-7)
         )
         return np.linalg.slogdet((up - down) / 2e-7)[1]

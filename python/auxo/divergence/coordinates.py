@@ -1,4 +1,4 @@
-"""Coordinates in which the posterior of an unstructured covariance is nearly normal.
+"""Coordinates in which the posterior of correlated effects' covariance is nearly normal.
 
 Data fix the variances of a few combinations of the effects, such as the level in childhood, and say little
 about the rest. Among the entries of the programs' factor that leaves thin, curved sheets. In a factor that
@@ -22,7 +22,7 @@ DIAGONAL = np.arange(len(EFFECTS))
 
 @dataclass(frozen=True)
 class CombinedEffects(Coordinates):
-    """own_sd and shared_sd, for the effects times `combinations`."""
+    """own_sd and shared_sd, for the effects times `combinations`, which mixes only those that correlate."""
 
     combinations: np.ndarray
 
@@ -45,7 +45,7 @@ class CombinedEffects(Coordinates):
                 {name: part for name, part in own.items() if name not in ("own_sd", "shared_sd")}
             )
             scales = [combined["own_sd"], own["own_sd"], np.linalg.norm(_factors(own), axis=2)]
-            return np.hstack([others, covariance[:, *np.triu_indices(len(EFFECTS))]]), np.log(
+            return np.hstack([others, covariance[:, DIAGONAL, DIAGONAL], covariance[:, *_free(own)]]), np.log(
                 np.hstack(scales)
             )
 
@@ -53,17 +53,28 @@ class CombinedEffects(Coordinates):
 
 
 def coordinates_for(mode: Mode) -> Coordinates:
-    if mode.draws is None or len(mode.point["shared_sd"]) < len(CORRELATED):
+    correlated = np.unique(CORRELATED[: len(mode.point["shared_sd"])])
+    if mode.draws is None or not len(correlated):
         return Coordinates()
     # The means' posterior covariance is in proportion to the effects' own plus the error in measuring them.
-    whitening = np.linalg.inv(np.linalg.cholesky(np.cov([mode.draws[effect] for effect in EFFECTS])))
-    (factor,) = whitening @ _factors(stack([mode.point]))
-    return CombinedEffects(np.linalg.eigh(factor @ factor.T).eigenvectors.T @ whitening)
+    whitening = np.linalg.inv(np.linalg.cholesky(np.cov([mode.draws[EFFECTS[at]] for at in correlated])))
+    factor = whitening @ _factors(stack([mode.point]))[0, correlated]
+    combinations = np.eye(len(EFFECTS))
+    combinations[np.ix_(correlated, correlated)] = (
+        np.linalg.eigh(factor @ factor.T).eigenvectors.T @ whitening
+    )
+    return CombinedEffects(combinations)
+
+
+def _free(draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of shared_sd."""
+    count = draws["shared_sd"].shape[1]
+    return ROWS[:count], COLUMNS[:count]
 
 
 def _factors(draws: Draws) -> np.ndarray:
     factors = np.zeros((len(draws["own_sd"]), len(EFFECTS), len(EFFECTS)))
-    factors[:, DIAGONAL, DIAGONAL], factors[:, ROWS, COLUMNS] = draws["own_sd"], draws["shared_sd"]
+    factors[:, DIAGONAL, DIAGONAL], factors[:, *_free(draws)] = draws["own_sd"], draws["shared_sd"]
     return factors
 
 
@@ -72,4 +83,4 @@ def _refactored(draws: Draws, combinations: np.ndarray) -> Draws:
     reversed_rows = (combinations @ _factors(draws))[:, ::-1]
     factors = np.linalg.qr(reversed_rows.mT, mode="r").mT[:, ::-1, ::-1]
     factors = factors * np.sign(factors[:, None, DIAGONAL, DIAGONAL])
-    return draws | {"own_sd": factors[:, DIAGONAL, DIAGONAL], "shared_sd": factors[:, ROWS, COLUMNS]}
+    return draws | {"own_sd": factors[:, DIAGONAL, DIAGONAL], "shared_sd": factors[:, *_free(draws)]}

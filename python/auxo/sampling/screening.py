@@ -11,7 +11,7 @@ import numpy as np
 from auxo.sampling.proposal import Proposal
 
 KEPT_SHARE, LEAST_CHANCE = 0.05, 0.01
-DRAWS_PER_TERM = 3
+DRAWS_PER_TERM, MOST_TERMS = 3, 800
 LARGEST_ERROR = 1.0  # SD of the regression's residuals over the posterior
 TRIAL_DRAWS = 4000
 
@@ -62,9 +62,9 @@ def screened(
         first, second = np.triu_indices(scores.shape[1])
         return np.column_stack([scores[:, first] * scores[:, second], straight])
 
-    design, heights = terms(draws), log_density - log_density.max()
-    if len(design) < DRAWS_PER_TERM * design.shape[1]:
+    if terms(draws[:1]).size > min(len(draws) / DRAWS_PER_TERM, MOST_TERMS):
         return proposal
+    design, heights = terms(draws), log_density - log_density.max()
     # Draws far below the posterior's bulk count for little.
     trust = 1 / np.square(1 + np.maximum(np.quantile(heights, 0.75) - heights, 0) / 4)
     coefficients = np.linalg.lstsq(design * trust[:, None], heights * trust)[0]
