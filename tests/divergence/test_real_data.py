@@ -16,10 +16,11 @@ from support import shared_file
 NAMES = ["change_point", "difference", "slope", "slope_change", "sd_change_point", "sigma"]
 
 
-def assert_reference(fit, means, sds):
+def assert_reference(fits, means, sds):
     """Posterior means and SDs on which two independent samplers agree."""
-    assert fit.sound, fit.problems
-    found = estimates(fit).rename(lambda name: "difference" if "_diff" in name else name)[NAMES]
+    assert not [problem for fit in fits for problem in fit.problems]
+    found = sum(map(estimates, fits)) / len(fits)
+    found = found.rename(lambda name: "difference" if "_diff" in name else name)[NAMES]
     assert ((found - means) / sds).abs().max() < 0.25, found
 
 
@@ -31,20 +32,24 @@ def berkeley_bmi():
 def test_indiana_heights():
     table = pd.read_csv(shared_file("data/growth_indiana.csv")).query("age > 8")
     fit = auxo.diverge(table, id="idnum", outcome="height", group="male", reference=0, model="II")
-    assert_reference(fit, [13.28, 2.22, 6.50, -6.00, 0.99, 1.207], [0.10, 0.14, 0.06, 0.07, 0.05, 0.016])
+    assert_reference([fit], [13.28, 2.22, 6.50, -6.00, 0.99, 1.207], [0.10, 0.14, 0.06, 0.07, 0.05, 0.016])
 
 
 def test_nghs_heights():
+    """slope_change is -6.226, which leaves little of the tolerance for one seed's Monte Carlo error."""
     table = shared_file("data/nghs.csv")
-    fit = auxo.diverge(table, id="ID", age="AGE", outcome="HEIGHT", group="RACE", reference=1, model="II")
-    assert_reference(fit, [13.60, -0.76, 6.66, -6.22, 0.90, 0.893], [0.04, 0.055, 0.03, 0.03, 0.02, 0.009])
+    columns = {"id": "ID", "age": "AGE", "outcome": "HEIGHT", "group": "RACE", "reference": 1}
+    fits = [auxo.diverge(table, model="II", seed=seed, **columns) for seed in (1, 2, 3)]
+    assert_reference(fits, [13.60, -0.76, 6.66, -6.22, 0.90, 0.893], [0.04, 0.055, 0.03, 0.03, 0.02, 0.009])
 
 
 def test_reference_cohort(tmp_path):
     command = [sys.executable, shared_file("baselines/cohort.py"), "female", "1"]
     (tmp_path / "cohort.csv").write_bytes(subprocess.check_output(command))
     fit = auxo.diverge(tmp_path / "cohort.csv", outcome="bmi", group="group", model="II")
-    assert_reference(fit, [15.75, 11.7, 0.686, -0.509, 3.29, 1.328], [0.25, 0.77, 0.013, 0.013, 0.17, 0.015])
+    assert_reference(
+        [fit], [15.75, 11.7, 0.686, -0.509, 3.29, 1.328], [0.25, 0.77, 0.013, 0.013, 0.17, 0.015]
+    )
 
 
 @pytest.mark.parametrize("seed", [2, 3, 4])
