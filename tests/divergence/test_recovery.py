@@ -11,6 +11,7 @@ from auxo.cmdstan.run import Model
 from auxo.divergence import simulate_cohort
 from auxo.divergence.estimate import estimate
 from auxo.divergence.pilots import find_modes
+from auxo.divergence.quadrature import Check
 from auxo.divergence.simulate import Design, paper_truth, simulate_visits
 from auxo.divergence.starts import spread_out_starts
 from auxo.sampling.nuts import sample_nuts
@@ -107,6 +108,24 @@ def test_a_corner_is_judged_on_the_grid_that_precise_outcomes_need():
     fitted = estimate(problem_for(table, outcome="bmi", model="II", centre=12))
     assert fitted.problem.has_corner
     assert not fitted.posterior.problems
+
+
+def test_a_refit_on_a_ridge_takes_its_proposals_from_the_first_run(monkeypatch):
+    def as_ridges(*arguments):
+        modes, grid_size = find_modes(*arguments)
+        return [replace(mode, draws=None) for mode in modes], grid_size
+
+    problem = problem_for(steep_cohort(people=60), outcome="bmi", model="II", centre=12)
+    plain = estimate(problem).posterior.summary
+    monkeypatch.setattr("auxo.divergence.estimate.find_modes", as_ridges)
+    judge, verdicts = Check.judge, iter([False])
+    monkeypatch.setattr(
+        Check, "judge", lambda *given: replace(real := judge(*given), passed=next(verdicts, real.passed))
+    )
+    refitted = estimate(problem).posterior
+    assert refitted.sampler["name"] == "adaptive importance resampling"
+    assert not refitted.problems
+    assert ((refitted.summary["mean"] - plain["mean"]) / plain["sd"]).abs().max() < 0.25
 
 
 def test_change_points_mostly_beyond_the_last_visit_are_recovered():

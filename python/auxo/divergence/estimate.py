@@ -118,7 +118,10 @@ def _sample_with_sound_rule(
     def draw(rule: Rule, earlier: Posterior | None = None) -> Posterior:
         model.update(rule.data)
         exact = {**Rule(0, rule.grid_size).data, **WITH_TOTAL} if rule.nodes else None
-        target = Target(model, modes, problem.named, POSITIVE, coordinates_for(modes[0]), WITH_TOTAL, exact)
+        # A ridge has no normal approximation, but an earlier run shows its shape. NUTS is slow on fine rules.
+        known = earlier and parameters_of(earlier.pooled, problem.layout)
+        shaped = [replace(mode, draws=mode.draws or known) for mode in modes]
+        target = Target(model, shaped, problem.named, POSITIVE, coordinates_for(shaped[0]), WITH_TOTAL, exact)
         with stage("Sampling"):
             return sample(target, budget, rng, earlier)
 
