@@ -1,5 +1,7 @@
 """What `check` reports, and its scores against other implementations."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,6 +104,23 @@ def test_distances_and_statistics_match_other_libraries(seed):
     found = statistics(first)
     expected = [first.std(ddof=1), stats.skew(first), stats.kurtosis(first, fisher=False)]
     np.testing.assert_allclose([found["sd"], found["skewness"], found["kurtosis"]], expected)
+
+
+@pytest.mark.parametrize(
+    ("children", "shift_sd", "is_cut_short"), [(250, 0, True), (250, 3, False), (50, 0, False)]
+)
+def test_joint_distances_stop_early_only_for_a_large_group_whose_mean_is_settled(
+    children, shift_sd, is_cut_short
+):
+    rng = np.random.default_rng(1)
+    observed = rng.normal(size=(children, 2))
+    populations = rng.normal(rng.normal(0, shift_sd, (70, 1, 2)), size=(70, children, 2))
+    whole = [scores.joint_wasserstein(observed, population) for population in populations]
+    with ThreadPoolExecutor(2) as threads:
+        found = scores.joint_distances(observed, populations, threads)
+    assert (len(found) < len(whole)) == is_cut_short
+    assert list(found) == whole[: len(found)]
+    assert found.mean() == pytest.approx(np.mean(whole), rel=2 * scores.JOINT_ERROR)
 
 
 def test_crps_is_unbiased_with_few_draws():

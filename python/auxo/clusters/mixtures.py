@@ -1,6 +1,8 @@
 """Posterior draws of the mixture, kept with a fit, and the cluster probabilities of a new child."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from auxo.clusters.chain import Snapshot
 from auxo.clusters.gibbs.state import POPULATION, Cohort, Priors
 from auxo.clusters.gibbs.sweep import log_likelihoods
 from auxo.clusters.partition import cross_tables
+from auxo.cmdstan.processes import cores
 from auxo.thinning import evenly_spaced
 
 MOST_DRAWS = 256
@@ -71,23 +74,24 @@ class Mixtures(NamedTuple):
 
     def _integrate(self, child: np.ndarray, time: np.ndarray, outcome: np.ndarray, points: int) -> np.ndarray:
         """Average over draws, each with its own shift of evenly spread knots. One point means fixed knots."""
-        count = self.mean.shape[1] - 1
-        spread = qmc.Sobol(max(count, 1), scramble=False).random(points)[:, :count]
+        draws, count = len(self.population), self.mean.shape[1] - 1
+        knots = np.tile(np.linspace(0, 1, count + 2), (draws, points, 1))
+        if points > 1:
+            spread = qmc.Sobol(count, scramble=False).random(points)
+            shifts = np.random.default_rng(0).random((draws, 1, count))
+            knots[..., 1:-1] = (np.arange(count) + (spread + shifts) % 1) / count
         found = np.zeros((child.max() + 1, self.members.shape[1]))
         at_once = max(1, ROWS_AT_ONCE // points)
         for first in range(0, len(found), at_once):
             rows = (child >= first) & (child < first + at_once)
             copies = ((child[rows, None] - first) * points + np.arange(points)).ravel()
             cohort = Cohort.from_rows(copies, time[rows].repeat(points), outcome[rows].repeat(points))
-            shifts = np.random.default_rng(0).random((len(self.population), count))
-            for draw, shift in enumerate(shifts):
-                knots = np.tile(np.linspace(0, 1, count + 2), (points, 1))
-                if points > 1:
-                    knots[:, 1:-1] = (np.arange(count) + (spread + shift) % 1) / count
-                found[first : first + at_once] += self._given_draw(draw, cohort, knots)
-        return found / len(self.population)
+            with ThreadPoolExecutor(cores()) as threads:
+                given = threads.map(partial(self._given_draw, cohort), range(draws), knots)
+                found[first : first + at_once] = sum(given)
+        return found / draws
 
-    def _given_draw(self, draw: int, cohort: Cohort, knots: np.ndarray) -> np.ndarray:
+    def _given_draw(self, cohort: Cohort, draw: int, knots: np.ndarray) -> np.ndarray:
         own, population = self.draw == draw, np.zeros(1, POPULATION)
         population[SHARED] = tuple(self.population[draw])
         children = len(cohort.visits) // len(knots)

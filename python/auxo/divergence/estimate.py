@@ -119,7 +119,7 @@ def _sample_with_sound_rule(
         model.update(rule.data)
         exact = {**Rule(0, rule.grid_size).data, **WITH_TOTAL} if rule.nodes else None
         # A ridge has no normal approximation, but an earlier run shows its shape. NUTS is slow on fine rules.
-        known = earlier and parameters_of(earlier.pooled, problem.layout)
+        known = parameters_of(earlier.pooled, problem.layout) if earlier else None
         shaped = [replace(mode, draws=mode.draws or known) for mode in modes]
         target = Target(model, shaped, problem.named, POSITIVE, coordinates_for(shaped[0]), WITH_TOTAL, exact)
         with stage("Sampling"):

@@ -79,8 +79,8 @@ class ForecastCheck(Result):
             f"{SOURCE}. Pred-I uses a child's own history, Pred-P the population alone, and Pred-C the first "
             f"where there is a history and the second elsewhere. {uncertainty} Summary statistics, first "
             "Wasserstein distances (jointly with L1 ground cost in cm and kg) and Euclidean distances were "
-            f"averaged over {self.info['simulations']} such populations. Errors refer to predictive medians; "
-            "CRPS is the continuous ranked probability score (Gneiting and Raftery 2007)."
+            f"averaged over up to {self.info['simulations']} such populations. Errors refer to predictive "
+            "medians; CRPS is the continuous ranked probability score (Gneiting and Raftery 2007)."
         )
 
     def report_tables(self) -> dict[str, pd.DataFrame]:

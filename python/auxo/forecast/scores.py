@@ -1,8 +1,9 @@
 """Comparing forecasts with what was then measured. Every table is by year of age, and most add "all"."""
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,8 @@ COVERS = (50, 90, 95)
 # The differences in medians that Kauppala et al. call clinically meaningful, in cm, kg and kg/m².
 MEANINGFUL = {"height": 2.0, "weight": 1.0, "bmi": 0.5}
 # The joint distance costs the cube of the children, so a larger group is represented by this many.
-MOST_TRANSPORTED = 600
+MOST_TRANSPORTED, QUICKLY_TRANSPORTED = 600, 200
+JOINT_BATCH, JOINT_ERROR = 20, 0.04  # simulations, and the standard error as a share of their mean
 ALL_AGES = "all"
 
 
@@ -110,10 +112,8 @@ class Comparison:
                         found.append((f"wasserstein_{outcome}", age, len(members), values))
                 for age, members in self.groups(chosen, "bmi", overall=False):
                     some = rng.permutation(members)[:MOST_TRANSPORTED]
-                    joint = threads.map(
-                        joint_wasserstein, [self.sizes[some]] * len(populations), populations[:, some]
-                    )
-                    found.append(("wasserstein_joint", age, len(some), np.array(list(joint))))
+                    values = joint_distances(self.sizes[some], populations[:, some], threads)
+                    found.append(("wasserstein_joint", age, len(some), values))
                 for age, members in self.groups(chosen, "bmi"):
                     values = euclidean(self.sizes[members], populations[:, members]).mean(axis=1)
                     found.append(("euclidean", age, len(members), values))
@@ -138,6 +138,17 @@ def clinical_flags(distributions: pd.DataFrame) -> pd.DataFrame:
 def wasserstein(observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """The first Wasserstein distance between samples of one size, along the last axis."""
     return np.abs(np.sort(predicted, axis=-1) - np.sort(observed)).mean(axis=-1)
+
+
+def joint_distances(observed: np.ndarray, populations: np.ndarray, threads: Executor) -> np.ndarray:
+    """To each simulation; for a large group, only to as many as settle the mean."""
+    values: list[float] = []
+    for batch in np.split(populations, range(JOINT_BATCH, len(populations), JOINT_BATCH)):
+        values += threads.map(partial(joint_wasserstein, observed), batch)
+        error = np.std(values, ddof=1) / np.sqrt(len(values))
+        if len(observed) > QUICKLY_TRANSPORTED and error <= JOINT_ERROR * np.mean(values):
+            break
+    return np.array(values)
 
 
 def joint_wasserstein(observed: np.ndarray, predicted: np.ndarray) -> float:
