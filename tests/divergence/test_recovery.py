@@ -128,6 +128,19 @@ def test_a_refit_on_a_ridge_takes_its_proposals_from_the_first_run(monkeypatch):
     assert ((refitted.summary["mean"] - plain["mean"]) / plain["sd"]).abs().max() < 0.25
 
 
+def test_gauss_rules_that_keep_failing_after_sampling_give_way_to_a_grid(monkeypatch):
+    judge = Check.judge
+
+    def failing_after_sampling(check, rule, *margin):
+        verdict = judge(check, rule, *margin)
+        return verdict if margin or not rule.nodes else replace(verdict, passed=False)
+
+    monkeypatch.setattr(Check, "judge", failing_after_sampling)
+    fitted = estimate(problem_for(steep_cohort(people=60), outcome="bmi", model="II", centre=12))
+    assert fitted.quadrature.rule.nodes == 0
+    assert not fitted.posterior.problems
+
+
 def test_change_points_mostly_beyond_the_last_visit_are_recovered():
     table = steep_cohort(people=150, means=(150, 6, -5, 20), sds=(6, 0.6, 0.8, 4), case_diff=(0, 0, 0, 0))
     fit = auxo.diverge(table, outcome="bmi", centre=12)

@@ -145,7 +145,10 @@ def _sample_with_sound_rule(
             if verdict.passed:
                 return posterior, verdict
             hopeless = budget.is_spent or (posterior.problems and not budget.persistent)
-            if refits == MOST_REFITS or hopeless or not (better := check.refine(rule, points)).passed:
+            if refits == MOST_REFITS or hopeless:
+                break
+            # Gauss rules can keep passing at one run's draws and failing at the next's. A grid has no pilots.
+            if not (better := check.refine(rule, points, only_grids=refits == MOST_REFITS - 1)).passed:
                 break
         log.info(f"  {rule}: error {verdict.error:.2f}; fitting again with {better.rule}")
         rule, posterior = better.rule, draw(better.rule, posterior)

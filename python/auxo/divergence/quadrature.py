@@ -66,9 +66,11 @@ class Check:
         allowed = OFFSET_PER_ROOT_PERSON * np.sqrt(self._people) + tolerance
         return Verdict(rule, error, error <= tolerance and offset <= allowed)
 
-    def refine(self, failed: Rule, modes: np.ndarray) -> Verdict:
+    def refine(self, failed: Rule, modes: np.ndarray, only_grids: bool = False) -> Verdict:
         """The first rule after `failed` that passes with a margin, or else the finest grid."""
         for rule in self._candidates(failed, modes):
+            if only_grids and rule.nodes:
+                continue
             verdict = self.judge(rule, WITH_MARGIN)
             if verdict.passed:
                 return verdict
