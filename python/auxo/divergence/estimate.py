@@ -32,7 +32,7 @@ from auxo.sampling.sample import sample
 
 # The check before sampling spares a wasted run, and sees places that a poor rule would keep chains from.
 FIRST_CHECK_DRAWS, CHECK_DRAWS = 8, 24
-MOST_REFITS, BRIEF_ROUNDS = 3, 4
+GAUSS_REFITS, MOST_REFITS, BRIEF_ROUNDS = 2, 5, 4
 OUT_OF_CONTENTION = 30  # in log density; a loss of elpd this large is about four standard errors
 # A corner must raise the log likelihood by this much more than it adds parameters. On straight lines
 # it rarely does, and there its location and size have no meaning.
@@ -148,7 +148,7 @@ def _sample_with_sound_rule(
             if refits == MOST_REFITS or hopeless:
                 break
             # Gauss rules can keep passing at one run's draws and failing at the next's. A grid has no pilots.
-            if not (better := check.refine(rule, points, only_grids=refits == MOST_REFITS - 1)).passed:
+            if not (better := check.refine(rule, points, only_grids=refits >= GAUSS_REFITS)).passed:
                 break
         log.info(f"  {rule}: error {verdict.error:.2f}; fitting again with {better.rule}")
         rule, posterior = better.rule, draw(better.rule, posterior)

@@ -33,8 +33,7 @@ BANDED_PRIORS = BandedPriors(
     spread_scale=(0.04, 0.12, 0.02, 0.05),
     correlation_shape=4,
     noise_shape=10,
-    # A half-Cauchy often gives an SD near zero, and one that the noise hides takes minutes to sample.
-    noise_scale=(10 * 0.0004**2, 10 * 0.0012**2),
+    noise_scale=(10 * 0.002**2, 10 * 0.006**2),
 )
 BEND_WIDTH = 0.2  # of the skew in log BMI
 
