@@ -187,7 +187,7 @@ class Power(Study):
     def main_tables(self) -> dict[str, pd.DataFrame]:
         table = self.table
         cells = [
-            "" if pd.isna(value) else f"{number(value, se or 0.1)} ({number(se, se or 0.1)})"
+            number(value, se or 0.1) + ("" if pd.isna(se) else f" ({number(se, se or 0.1)})")
             for value, se in zip(table["value"], table["se"], strict=True)
         ]
         wide = table.assign(cell=cells).groupby(["cases", "controls", "failed", "quantity"], sort=False)[
