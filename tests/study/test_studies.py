@@ -87,6 +87,7 @@ def test_power_counts_every_replicate(tmp_path, monkeypatch, no_stan):
     assert table["se"]["detected"] == 0.25
     assert done.returncode == 3
     assert "1 gave no answer" in done.stdout
+    assert "()" not in done.stdout  # one width has no standard error
 
 
 def test_a_study_in_which_nothing_works_still_reports(tmp_path, monkeypatch, no_stan):
