@@ -17,7 +17,8 @@ COVERS = (50, 90, 95)
 # The differences in medians that Kauppala et al. call clinically meaningful, in cm, kg and kg/m².
 MEANINGFUL = {"height": 2.0, "weight": 1.0, "bmi": 0.5}
 # The joint distance costs the cube of the children, so a larger group is represented by this many.
-MOST_TRANSPORTED, QUICKLY_TRANSPORTED = 600, 200
+MOST_TRANSPORTED = 600
+QUICKLY_TRANSPORTED = 200  # a group up to this size is compared with every simulation
 JOINT_BATCH, JOINT_ERROR = 20, 0.04  # simulations, and the standard error as a share of their mean
 ALL_AGES = "all"
 
