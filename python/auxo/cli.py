@@ -40,7 +40,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"auxo {auxo.__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     present = {module.name for module in pkgutil.iter_modules(auxo.commands.__path__)}
-    for name in dict.fromkeys([*HELP_ORDER, *sorted(present - {"common"})]):
+    for name in dict.fromkeys([*HELP_ORDER, *sorted(present - {"common", "reading", "values"})]):
         if name in present:
             import_module(f"auxo.commands.{name}").add_parser(subparsers)
     return parser

@@ -62,6 +62,15 @@ class Result:
         """The answer in plain words, most important first."""
         return []
 
+    def warnings(self) -> list[str]:
+        """What failed. It stands before any finding."""
+        if self.sound:
+            return []
+        return [self.failure(), *(f"Problem: {problem}" for problem in self.problems)]
+
+    def failure(self) -> str:
+        return "This result failed its diagnostics. Do not rely on it as it stands."
+
     def methods(self) -> str:
         """A paragraph for a paper, with its citations and the priors that were used."""
         return ""
@@ -147,12 +156,11 @@ class Result:
             return "\n".join(textwrap.fill(label + line, 100, subsequent_indent="  ") for line in lines)
 
         blocks = [
+            wrapped(self.warnings()),
             wrapped(self.findings()),
             *(for_display(table).to_string(index=False) for table in self.printed_tables() if len(table)),
             wrapped([self.rows_used()]),
             wrapped(self.notes, "Note: "),
-            wrapped(self.problems, "Problem: "),
-            "" if self.sound else "This result failed its diagnostics. Do not rely on it as it stands.",
         ]
         return printable("\n\n".join(block for block in blocks if block))
 

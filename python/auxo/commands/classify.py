@@ -2,14 +2,8 @@
 
 import argparse
 
-from auxo.commands.common import (
-    FAILED_DIAGNOSTICS,
-    SELECTION_FLAGS,
-    Subparsers,
-    add_table_flags,
-    output_path,
-    selection_options,
-)
+from auxo.commands.common import FAILED_DIAGNOSTICS, Subparsers, output_path
+from auxo.commands.reading import SELECTION_FLAGS, add_table_flags, selection_options
 
 
 def add_parser(subparsers: Subparsers) -> None:

@@ -2,15 +2,9 @@
 
 import argparse
 
-from auxo.commands.common import (
-    Subparsers,
-    add_fit_flags,
-    add_seed_flag,
-    deliver,
-    output_path,
-    positive_integer,
-    selection_options,
-)
+from auxo.commands.common import Subparsers, add_fit_flags, add_seed_flag, deliver, output_path
+from auxo.commands.reading import selection_options
+from auxo.commands.values import positive_integer
 
 OPTIONS = [
     "outcome",

@@ -8,12 +8,10 @@ from auxo.commands.common import (
     add_fit_flags,
     add_seed_flag,
     deliver,
-    finite,
-    numbers,
     output_path,
-    positive_integer,
-    selection_options,
 )
+from auxo.commands.reading import selection_options
+from auxo.commands.values import finite, numbers, positive_integer
 
 EFFECTS = "intercept, slope, slope_change, change_point"
 

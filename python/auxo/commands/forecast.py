@@ -9,14 +9,11 @@ from auxo.commands.common import (
     add_fit_flags,
     add_output_flags,
     add_seed_flag,
-    add_table_flags,
     deliver,
-    finite,
-    numbers,
     output_path,
-    positive_integer,
-    selection_options,
 )
+from auxo.commands.reading import add_table_flags, selection_options
+from auxo.commands.values import finite, numbers, positive_integer
 
 MEASURE_FLAGS = ["height", "weight", "height_unit", "weight_unit", "keep_suspect"]
 FORECAST_FLAGS = ["history", "plug_in", "level", "simulations", "seed"]

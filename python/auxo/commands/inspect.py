@@ -3,7 +3,8 @@
 import argparse
 
 import auxo
-from auxo.commands.common import Subparsers, add_output_flags, add_table_flags, deliver, selection_options
+from auxo.commands.common import Subparsers, add_output_flags, deliver
+from auxo.commands.reading import add_table_flags, selection_options
 
 
 def add_parser(subparsers: Subparsers) -> None:

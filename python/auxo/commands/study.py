@@ -2,15 +2,8 @@
 
 import argparse
 
-from auxo.commands.common import (
-    Subparsers,
-    add_executor_flags,
-    add_output_flags,
-    add_seed_flag,
-    deliver,
-    finite,
-    positive_integer,
-)
+from auxo.commands.common import Subparsers, add_executor_flags, add_output_flags, add_seed_flag, deliver
+from auxo.commands.values import finite, positive_integer
 
 NOT_OPTIONS = {"run", "study", "arguments", "seconds", "figures", "quiet"}
 SEXES = ["female", "male"]

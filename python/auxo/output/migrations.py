@@ -3,12 +3,15 @@
 import json
 from typing import Any
 
+import pandas as pd
+
 from auxo.output.stan_files import DATA
 
 type Manifest = dict[str, Any]
+type Tables = dict[str, pd.DataFrame]
 
 
-def _from_1(manifest: Manifest, files: dict[str, str]) -> None:
+def _from_1(manifest: Manifest, files: dict[str, str], tables: Tables) -> None:
     """The continuous forecast model skewed weight itself, and not BMI."""
     if manifest["kind"] == "forecast" and manifest["info"]["model"] == "continuous":
         manifest["info"]["settings"]["height_power"] = 0
@@ -20,6 +23,6 @@ STEPS = [_from_1]
 FORMAT_VERSION = len(STEPS) + 1
 
 
-def upgrade(manifest: Manifest, files: dict[str, str]) -> None:
+def upgrade(manifest: Manifest, files: dict[str, str], tables: Tables) -> None:
     for step in STEPS[int(manifest["format_version"]) - 1 :]:
-        step(manifest, files)
+        step(manifest, files, tables)

@@ -88,10 +88,11 @@ def load(path: str | os.PathLike[str]) -> "Result":
         for name in stored["files"]
         if has_people or not name.startswith(f"{PEOPLE}/")
     }
-    upgrade(manifest, files)
+    shared_tables = tables(folder, stored["tables"])
+    upgrade(manifest, files, shared_tables)
     return _result_class(manifest, folder)(
         info=manifest["info"],
-        tables=tables(folder, stored["tables"]),
+        tables=shared_tables,
         people=tables(people, stored["people"]) if has_people else {},
         draws=groups.get("posterior", {}),
         sample_stats=groups.get("sample_stats", {}),
