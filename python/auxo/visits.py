@@ -164,15 +164,24 @@ def load_visits(
     labels: Sequence[str] = (),
     optional_numbers: Sequence[str] = (),
     optional_labels: Sequence[str] = (),
+    optional_covariates: Sequence[str] = (),
+    outcomes: Sequence[str] = (),
 ) -> Visits:
-    """Read visits. Every named column must exist; a row may lack a value only in the optional ones."""
+    """Read visits. Every named column must exist; a row may lack a value only in the optional ones.
+
+    A covariate is read as floats or as categories, by what it holds. `outcomes` are the measurements.
+    """
     required = [*numbers, *labels, *([selection.by] if selection.by else [])]
-    as_numbers = [*numbers, *optional_numbers]
-    names = list(dict.fromkeys([*required, *optional_numbers, *optional_labels]))
+    as_numbers = [*numbers, *outcomes, *optional_numbers]
+    names = list(dict.fromkeys([*required, *as_numbers, *optional_labels, *optional_covariates]))
     if both := set(as_numbers) & {*labels, *optional_labels, selection.by}:
         raise InputError(f"Column {min(map(str, both))!r} is named both as a number and as a grouping.")
     if not isinstance(table, Table):
         table = selection.read(table, names)
+    undecided = [
+        name for name in optional_covariates if name not in {*labels, *optional_labels, selection.by}
+    ]
+    as_numbers += [name for name in undecided if table.holds_numbers(name)]
 
     ids = table.labels(selection.id)
     if str(ids.iloc[-1]).casefold().rstrip(":") in SUMMARY_ROW_IDS and (ids == ids.iloc[-1]).sum() == 1:

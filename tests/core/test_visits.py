@@ -79,3 +79,13 @@ def test_a_value_per_person_may_have_gaps_but_not_change():
 def test_impossible_selections_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         load_visits(pd.DataFrame({"id": [1], "age": [1]}), Selection(**options))
+
+
+def test_a_covariate_is_read_by_what_it_holds():
+    frame = pd.DataFrame({"id": [*"abcd"], "age": 1, "dose": ["1", "2.5", "", "4"], "arm": [*"xyxy"]})
+    frame["site"] = pd.Categorical([1, 2, 3, 1])
+    columns = load_visits(frame, Selection(), optional_covariates=["dose", "arm", "site"]).columns
+    assert columns["dose"].fillna(0).tolist() == [1, 2.5, 0, 4]
+    assert (columns["arm"].tolist(), columns["site"].tolist()) == ([*"xyxy"], [*"1231"])
+    with pytest.raises(InputError, match="row 3, column 'dose': 'lost' is not a number"):
+        load_visits(frame.assign(dose=["1", "2", "lost", "4"]), Selection(), optional_covariates=["dose"])

@@ -80,6 +80,12 @@ class Table:
             raise self.cell_error(name, labels == rare, complaint)
         return labels
 
+    def holds_numbers(self, name: str) -> bool:
+        """Whether a column is one of numbers, perhaps with slips among them, and not one of categories."""
+        if isinstance(self.column(name).dtype, pd.CategoricalDtype):
+            return False
+        return not self.text_cells(name).mean() > 0.5
+
     def text_cells(self, name: str) -> pd.Series:
         """Which of the column's filled cells hold something other than a number."""
         return ~_number_text(self.column(name)).str.fullmatch(NUMBER)
