@@ -1,6 +1,5 @@
 """The visits that a fit uses, and an account of every row that it does not."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,57 +9,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from auxo.errors import InputError
-from auxo.tables import Table, read_table
+from auxo.identity import read_ids
+from auxo.selection import Selection
+from auxo.tables import Table
 from auxo.tables.dates import days_between
 from auxo.tables.read import TableLike
 from auxo.units import DAYS_PER_UNIT
 
 MAX_STRATA = 50
-SUMMARY_ROW_IDS = {"total", "totals", "grand total", "sum", "mean", "average"}
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which rows and columns of a table are visits. The fields are the flags of the same names."""
-
-    id: str = "id"
-    age: str = "age"
-    age_unit: str = "years"
-    min_age: float | None = None
-    max_age: float | None = None
-    by: str | None = None
-    birth_date: str | None = None
-    visit_date: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.age_unit not in DAYS_PER_UNIT:
-            raise InputError(f"--age-unit is {self.age_unit!r}; choose from {', '.join(DAYS_PER_UNIT)}.")
-        if (self.birth_date is None) != (self.visit_date is None):
-            raise InputError("--birth-date and --visit-date go together: age is the time between them.")
-        if any(limit is not None and math.isnan(limit) for limit in (self.min_age, self.max_age)):
-            raise InputError("--min-age and --max-age must be numbers.")
-        if self.min_age is not None and self.max_age is not None and self.min_age > self.max_age:
-            raise InputError(f"--min-age {self.min_age:g} is above --max-age {self.max_age:g}.")
-
-    @property
-    def units_per_year(self) -> float:
-        return DAYS_PER_UNIT["years"] / DAYS_PER_UNIT[self.age_unit]
-
-    @property
-    def age_columns(self) -> list[str]:
-        return [self.birth_date, self.visit_date] if self.birth_date and self.visit_date else [self.age]
-
-    @property
-    def keys(self) -> list[str]:
-        """The columns that say whose visit a row is, when it was, and in which stratum."""
-        return [self.id, *self.age_columns, *([self.by] if self.by else [])]
-
-    def read(self, table: TableLike, columns: Sequence[str], *, others: bool = False) -> Table:
-        """A table that has the keys and these columns. Without `others`, the rest may be skipped."""
-        wanted, if_present = [*self.keys, *columns], None if others else ()
-        return read_table(table, wanted, if_present=if_present, encoding=self.encoding, sheet=self.sheet)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,9 +139,7 @@ def load_visits(
     ]
     as_numbers += [name for name in undecided if table.holds_numbers(name)]
 
-    ids = table.labels(selection.id)
-    if str(ids.iloc[-1]).casefold().rstrip(":") in SUMMARY_ROW_IDS and (ids == ids.iloc[-1]).sum() == 1:
-        raise table.cell_error(selection.id, ids == ids.iloc[-1], "looks like a row of totals. Delete it.")
+    ids = read_ids(table, selection.id_columns, check=not selection.keep_suspect)
     columns = {name: table.numbers(name) if name in as_numbers else table.categories(name) for name in names}
     visits = Visits(
         id=ids,
@@ -196,7 +150,7 @@ def load_visits(
         selection=selection,
         stratum_of_row=columns[selection.by] if selection.by else None,
     )
-    visits = visits.exclude(visits.id.isna(), f"missing {selection.id}")
+    visits = visits.exclude(visits.id.isna(), f"missing {' or '.join(selection.id_columns)}")
     visits = visits.exclude(visits.age.isna(), f"missing {' or '.join(selection.age_columns)}")
     if selection.birth_date:
         visits = visits.exclude(visits.age < 0, "visit before birth")

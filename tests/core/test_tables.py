@@ -92,7 +92,7 @@ REFUSED = {
     "'3,250' could have a decimal mark or a thousands": 'id,age,bmi,group\n1,0,"3,250",a\n1,1,950,a\n',
     "'3.250' could have a decimal mark or a thousands": "id;age;bmi;group\n1;0,5;3.250;a\n1;1;950;a\n",
     "another spelling of": CLEAN.replace("18,case", "18,Case"),
-    "row 6, column 'id': 'Total' looks like a row of totals": CLEAN + "Total,11.25,19,\n",
+    "'1.077' could have a decimal mark or a thousands": "id;age;bmi;group\n1;0;651;a\n1;1;1.077;a\n",
 }
 
 

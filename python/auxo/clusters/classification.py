@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,10 +39,7 @@ def classify(
         log.warning("The fit failed its diagnostics, so do not rely on these probabilities.")
 
     fitted = Selection(**result.info["selection"])
-    selection = replace(fitted, min_age=None, max_age=None, encoding=None, sheet=None)
-    if "age" in reading:
-        selection = replace(selection, birth_date=None, visit_date=None)
-    selection = replace(selection, **reading)
+    selection = fitted.for_new_table(**reading)
     outcome = Outcome(**first.info["outcome"])
     sex = [outcome.sex] if outcome.sex else []
     visits = load_visits(table, selection, optional_numbers=[outcome.column], optional_labels=sex)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -11,6 +11,7 @@ from auxo.arguments import as_list, check_seed, check_whole_number
 from auxo.clusters.outcome import MAX_KNOTS, Outcome, Scale, check_variation, choose_knots
 from auxo.clusters.profiles import per_child, profile_table
 from auxo.errors import InputError
+from auxo.identity import check_same_spelling, read_ids
 from auxo.lms import Reference, load_reference
 from auxo.output.folder import check_output_folder
 from auxo.progress import stage
@@ -74,8 +75,12 @@ def cluster(
         values, unusable = measured.read(visits, reference)
         for reason, rows in unusable.items():
             visits = visits.exclude(rows, reason)
-        key = selection.id if children is None else children_id or selection.id
-        source = read if children is None else read_table(children, [key, *describe], if_present=())
+        keys = as_list(children_id) if children is not None and children_id else selection.id_columns
+        source = read if children is None else read_table(children, [*keys, *describe], if_present=())
+        owners, key = read_ids(source, keys, check=not selection.keep_suspect), "/".join(keys)
+        if not selection.keep_suspect:
+            check_same_spelling(pd.Index(owners.dropna().unique()), visits.ids, source.source, "the visits")
+        source = replace(source, cells=source.cells.assign(**{key: owners})) if keys[1:] else source
         described = [per_child(source, key, name, visits.ids) for name in describe]
 
     def prepare(rows: Visits) -> Study:

@@ -15,7 +15,7 @@ from auxo.commands.common import (
 from auxo.commands.reading import add_table_flags, selection_options
 from auxo.commands.values import finite, numbers, positive_integer
 
-MEASURE_FLAGS = ["height", "weight", "height_unit", "weight_unit", "keep_suspect"]
+MEASURE_FLAGS = ["height", "weight", "height_unit", "weight_unit"]
 FORECAST_FLAGS = ["history", "plug_in", "level", "simulations", "seed"]
 REFERENCE_FLAGS = ["bmi_reference", "cutoffs", "cutoffs_z", "sex", "male"]
 
@@ -47,9 +47,6 @@ def _add_measure_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_argument("--weight", default="weight", metavar="COL", help="(default: weight)")
     flags.add_argument("--height-unit", default="cm", choices=["cm", "m", "in"], help="(default: cm)")
     flags.add_argument("--weight-unit", default="kg", choices=["kg", "g", "lb"], help="(default: kg)")
-    flags.add_argument(
-        "--keep-suspect", action="store_true", help="use values and jumps that look impossible"
-    )
 
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
@@ -97,9 +94,9 @@ def _add_forecast_flags(parser: argparse.ArgumentParser, target: str) -> None:
         "--simulations", type=positive_integer, metavar="N", help="joint draws of the population"
     )
     add_seed_flag(parser)
-    add_table_flags(parser, select_rows=False)
+    add_table_flags(parser, select_rows=False, like_fit=True)
     _add_measure_flags(parser)
-    parser.set_defaults(**dict.fromkeys(["id", "age", "age_unit", *MEASURE_FLAGS]))
+    parser.set_defaults(**dict.fromkeys(MEASURE_FLAGS))
 
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:

@@ -56,7 +56,7 @@ def fit(
     check_seed(seed)
     check_output_folder(out)
     measures = Measures(height, weight, height_unit, weight_unit, keep_suspect)
-    chosen = Selection(**selection)
+    chosen = Selection(keep_suspect=keep_suspect, **selection)
     factors = as_list(factor)
     names = as_list([*as_list(covariate), *factors])
     designer: Designer
@@ -83,7 +83,7 @@ def fit(
         )
     else:
         raise InputError(f"--model is {model!r}; choose continuous or banded, with priors of its own kind.")
-    if taken := {chosen.id, chosen.age, height, weight} & set(names):
+    if taken := {*chosen.id_columns, chosen.age, height, weight} & set(names):
         raise InputError(f"Column {min(taken)!r} is in the model already, so it cannot be a covariate.")
 
     with stage("Reading the table"):

@@ -53,16 +53,13 @@ class Fit:
 
     def read(self, source: TableLike, columns: Sequence[str] = ()) -> tuple[Table, Selection, Measures]:
         """Columns are named as at the fit, or else plainly id, age, height and weight."""
-        unshared = dict.fromkeys(["by", "min_age", "max_age", "encoding", "sheet"])
-        dates = dict.fromkeys(["birth_date", "visit_date"]) if "age" in self.options else {}
-        fitted = self.first.info["selection"] | self.first.info["measures"] | unshared | dates | self.options
-        attempts = [
-            fitted,
-            fitted | {"id": "id", "age": "age", "birth_date": None, "visit_date": None} | self.options,
-        ]
+        selected = {name: value for name, value in self.options.items() if name in vars(Selection())}
+        names = self.first.info["measures"] | self.options
+        kept = {"keep_suspect": names["keep_suspect"]}
+        fitted = Selection(**self.first.info["selection"] | {"by": None} | kept)
         errors = []
-        for names in attempts:
-            selection = Selection(**{name: names[name] for name in vars(Selection())})
+        for renamed in (fitted, fitted.for_new_table(id="id", age="age")):
+            selection = renamed.for_new_table(**selected)
             try:
                 table = selection.read(source, columns, others=True)
             except InputError as error:

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 from bs4.dammit import UnicodeDammit
+from pandas.io.common import get_handle
 
 from auxo.errors import InputError
 from auxo.tables import limits
@@ -19,14 +20,15 @@ from auxo.tables.header import best_header, find_column
 from auxo.tables.table import MAYBE_THOUSANDS, Table
 
 ENCODINGS = {"utf-8", "utf-16le", "utf-16be", "windows-1252"}
+COMPRESSED = {".gz", ".bz2", ".xz", ".zip"}
 SEPARATORS = ",;\t| "
 SAMPLE_CHARACTERS = 1 << 20
 SAMPLE_ROWS = 1000
 
 
-def read_delimited(path: Path, wanted: Sequence[str], encoding: str | None) -> Table:
+def read_delimited(path: Path, wanted: Sequence[str], likely: Sequence[str], encoding: str | None) -> Table:
     source = str(path)
-    content = path.read_bytes()
+    content = _content(path)
     text = _decode(content, encoding, source).removeprefix("\ufeff").rstrip("\r\n\x1a") if content else ""
     del content
     if not text or text.isspace():
@@ -35,7 +37,7 @@ def read_delimited(path: Path, wanted: Sequence[str], encoding: str | None) -> T
     limits.check_rows(lines - 1, source)
 
     samples = {separator: _first_rows(text, separator) for separator in SEPARATORS}
-    found = {separator: best_header(rows, wanted) for separator, (rows, _) in samples.items()}
+    found = {separator: best_header(rows, [*wanted, *likely]) for separator, (rows, _) in samples.items()}
     # Any title splits into words, so a space counts only where it shows more of the wanted names.
     separator = max(found, key=lambda mark: (found[mark][0][0], mark != " ", found[mark][0][1]))
     (rows, ends), position = samples[separator], found[separator][1]
@@ -53,7 +55,17 @@ def read_delimited(path: Path, wanted: Sequence[str], encoding: str | None) -> T
     if (overflow := (cells.iloc[:, len(header) :] != "").any(axis=1)).any():
         raise InputError(f"{source}, row {overflow.idxmax()}: it has more fields than the header.")
     cells = cells.iloc[:, : len(header)].set_axis(header, axis=1)
-    return Table(cells, source, decimal_commas=_shows_decimal_commas(body, separator))
+    commas = _shows_decimal_commas(body, separator)
+    return Table(cells, source, decimal_commas=commas, comma_separated=separator == ",")
+
+
+def _content(path: Path) -> bytes:
+    if path.suffix.lower() not in COMPRESSED:
+        return path.read_bytes()
+    with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+        content = opened.handle.read(limits.MAX_BYTES + 1)
+    limits.check_bytes(len(content), f"{path}, once unpacked,")
+    return content
 
 
 def _decode(content: bytes, encoding: str | None, source: str) -> str:

@@ -14,6 +14,6 @@ def check_rows(rows: int, source: str) -> None:
 def check_bytes(size: int, source: str) -> None:
     if size > MAX_BYTES:
         raise InputError(
-            f"{source} is {size / 1e9:.1f} GB, and the limit is {MAX_BYTES / 1e9:g} GB. "
+            f"{source} is too large: the limit is {MAX_BYTES / 1e9:g} GB. "
             "Keep only the columns that are needed, or save it as Parquet."
         )

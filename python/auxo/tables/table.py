@@ -1,8 +1,9 @@
 """A table as it was read, and the conversion of its columns to numbers and labels."""
 
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
 NOT_ASCII = r"[^\x00-\x7f]"
 # 1,234 and 1.234 can each be about one or about a thousand.
 MAYBE_THOUSANDS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+ONE_MARK = "Use one decimal mark, and no thousands separators."
+UNCLEAR_MARK = f"could have a decimal mark or a thousands separator. {ONE_MARK}"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,21 @@ class Table:
     source: str
     decimal_commas: bool = False
     value_labels: dict[str, dict[Any, str]] = field(default_factory=dict)
+    comma_separated: bool = False
+    # Where columns were skipped, this reads the table again with all of them.
+    every_column: "Callable[[], Table] | None" = None
+    # Where the layout was changed, this gives a cell's row and column in the source.
+    place: Callable[[Any, str], tuple[Any, str]] | None = None
+
+    def whole(self) -> "Table":
+        """The same rows, with the columns that were skipped too."""
+        if self.every_column is None:
+            return self
+        table = self.every_column()
+        return replace(table, cells=table.cells.loc[self.cells.index])
+
+    def rows(self, index: pd.Index) -> "Table":
+        return replace(self, cells=self.cells.loc[index])
 
     def has(self, name: str) -> bool:
         return bool(matching_columns(list(self.cells.columns), name))
@@ -40,7 +58,8 @@ class Table:
         rows = faulty.index[faulty.to_numpy(dtype=bool)]
         value = str(self.column(name).loc[rows[0]])[:60]
         others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
-        return InputError(f"{self.source}, row {rows[0]}{others}, column {name!r}: {value!r} {complaint}")
+        row, name = self.place(rows[0], str(self.column(name).name)) if self.place else (rows[0], name)
+        return InputError(f"{self.source}, row {row}{others}, column {name!r}: {value!r} {complaint}")
 
     def numbers(self, name: str) -> pd.Series:
         """The column as floats, with NaN for missing values."""
@@ -50,6 +69,7 @@ class Table:
             values = cells.to_numpy(dtype=float, na_value=np.nan)
         else:
             values = self._parse_numbers(name)
+            self._check_thousands(name, values)
         numbers = pd.Series(values, index=cells.index, name=name)
         if np.isinf(values).any():
             raise self.cell_error(name, numbers.abs() == np.inf, "is not a finite number.")
@@ -105,16 +125,25 @@ class Table:
             text = text.str.replace(",", ".", regex=False)
         return pd.Series(_to_floats(text), index=text.index).reindex(self.cells.index).to_numpy()
 
+    def _check_thousands(self, name: str, values: np.ndarray) -> None:
+        """651, 863 and 1.077 are more likely to rise than to fall, whatever the other columns show."""
+        whole = values == np.floor(values)
+        if self.comma_separated or not (whole & (values >= 100) & (values < 999)).any():
+            return
+        if whole[np.isfinite(values)].all() or (values >= 1000).any():
+            return
+        points = self.column(name)[~whole & np.isfinite(values)].astype("str").str.strip()
+        if all(part.str.fullmatch(MAYBE_THOUSANDS).all() for part in (points.iloc[:100], points)):
+            raise self.cell_error(name, points.notna(), UNCLEAR_MARK)
+
     def _check_decimal_mark(self, name: str, text: pd.Series, commas: pd.Series) -> None:
         points = text.str.contains(".", regex=False)
-        advice = "Use one decimal mark, and no thousands separators."
         if commas.any() and points.any():
             rarer = commas if commas.sum() < points.sum() else points
-            raise self.cell_error(name, rarer, f"is in a column that has both points and commas. {advice}")
+            raise self.cell_error(name, rarer, f"is in a column that has both points and commas. {ONE_MARK}")
         foreign = points if self.decimal_commas else commas
         if foreign.any() and text[foreign].str.fullmatch(MAYBE_THOUSANDS).all():
-            complaint = f"could have a decimal mark or a thousands separator. {advice}"
-            raise self.cell_error(name, foreign, complaint)
+            raise self.cell_error(name, foreign, UNCLEAR_MARK)
 
 
 def other_spellings(labels: pd.Series) -> dict[str, str]:
