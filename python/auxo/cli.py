@@ -12,11 +12,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import auxo
 import auxo.commands
-from auxo.commands.common import check_out_is_not_an_input
 from auxo.errors import AuxoError, InputError
 from auxo.progress import log, stage_times
 
@@ -31,6 +30,10 @@ class Stopped(KeyboardInterrupt):
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.set_defaults(command=self.prog.removeprefix("auxo "))
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
@@ -54,7 +57,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
             args.arguments, args.seconds = arguments, seconds
             if getattr(args, "quiet", False):
                 log.setLevel(logging.WARNING)
-            check_out_is_not_an_input(args)
             return int(args.run(args))
     except AuxoError as error:
         return _fail(str(error), error.exit_status)

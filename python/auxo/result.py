@@ -3,7 +3,7 @@
 import os
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -15,8 +15,12 @@ from auxo.display import for_display, printable
 from auxo.errors import InputError
 from auxo.figures import Figure, interval_plot
 from auxo.output import store
+from auxo.output.census import CENSUS_FILE, Census, Levels
+from auxo.output.disclosure import MIN_PEOPLE, Rule, check_min_people
 from auxo.output.draws import as_datatree
-from auxo.output.store import load
+from auxo.output.folder import OutputFolder
+from auxo.output.loading import load
+from auxo.output.manifest import COMMAND_OF_KIND
 from auxo.progress import log, stage
 from auxo.visits import Visits
 
@@ -26,7 +30,9 @@ if TYPE_CHECKING:
 
 KINDS: dict[str, type["Result"]] = {}
 LONGEST_REPORTED_TABLE = 80
-FEWEST_REPORTED = 5  # outside people/, a summary of fewer could give one away
+FEWEST_REPORTED = MIN_PEOPLE
+
+type Masks = dict[str, pd.Series | pd.DataFrame]
 
 
 @dataclass(repr=False, eq=False)
@@ -34,6 +40,7 @@ class Result:
     """A family subclasses this with its own `kind`, and keeps all its state in these fields.
 
     Only `people`, `people_arrays` and the `files` below "people/" may name or describe one person.
+    In memory a result is whole. What `save` withholds follows from the census and the methods that read it.
     """
 
     info: dict[str, Any] = field(default_factory=dict)
@@ -50,6 +57,8 @@ class Result:
     kind: ClassVar[str] = "result"
     # Whether the parts get figures, and sections in this result's report.
     shows_parts: ClassVar[bool] = False
+    # The tables that follow a model along a grid of ages, which end where too few people are left.
+    along_age: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -94,6 +103,51 @@ class Result:
         return name
 
     @property
+    def command(self) -> str:
+        """The command that makes such a result, and may replace it."""
+        return COMMAND_OF_KIND.get(self.kind, self.kind)
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(self.info.get("min_people", MIN_PEOPLE))
+
+    @property
+    def census(self) -> Census:
+        return Census.read(self.files)
+
+    def fewest_people(self) -> int:
+        """How many people the result as a whole rests on; 0 if it is about no one."""
+        return self.census.fewest or self.info.get("rows", {}).get("people", 0)
+
+    def withheld_cells(self, rule: Rule) -> Masks:
+        """By table, the rows or cells that rest on too few.
+
+        A column `people` declares what each row rests on, and people["behind_TABLE"] what each cell does.
+        """
+        masks: Masks = {}
+        for name, table in self.tables.items():
+            if (behind := self.people.get(f"behind_{name}")) is not None:
+                masks[name] = rule.too_few(behind.reindex(columns=table.columns))
+            elif "people" in table:
+                masks[name] = rule.cells(table, table["people"], rule.parts_of_total(table["people"]))
+        return masks
+
+    def small_parts(self, rule: Rule) -> list[str]:
+        """The parts whose very names are withheld."""
+        return []
+
+    def narrowed(self, rare: Levels, ages: tuple[float, float]) -> "Result":
+        """Called on the shareable copy, to take out what only the family knows of these levels and ages."""
+        return self
+
+    def withheld_whole(self) -> "Result":
+        return Withheld(
+            info={"made_by": self.command, "title": self.title()},
+            tables={name: table.iloc[:0] for name, table in self.tables.items()},
+            problems=["What failed is withheld with the rest."] * (not self.sound),
+        )
+
+    @property
     def summary(self) -> pd.DataFrame:
         return self.tables["summary"]
 
@@ -120,6 +174,7 @@ class Result:
     def record_visits(self, visits: Visits) -> Self:
         """Keep the account of the rows: people/excluded.csv, and the counts that the report shows."""
         self.info["selection"] = asdict(visits.selection)
+        self.files |= Census.of(visits).as_file()
         self._record_rows(Path(visits.source).name, len(visits), visits.ids, visits.excluded)
         return self
 
@@ -134,12 +189,38 @@ class Result:
             "reasons": {reason: int(n) for reason, n in excluded["reason"].value_counts().items()},
         }
 
-    def save(self, out: str | os.PathLike[str] | None, figures: Sequence[str] = ("png",)) -> Self:
-        """Write the output folder, with figures in these formats. With `out=None`, write nothing."""
+    def save(
+        self,
+        out: str | os.PathLike[str] | None,
+        figures: Sequence[str] = ("png",),
+        *,
+        overwrite: bool = False,
+        min_people: int | None = None,
+        inputs: Sequence[Path] = (),
+    ) -> Self:
+        """Write the output folder, with figures in these formats. With `out=None`, write nothing.
+
+        `min_people` sets the disclosure threshold, which the result then keeps. No file of `inputs` is lost.
+        """
+        check_min_people(min_people)
+        if min_people is not None:
+            self._set_threshold(int(min_people))
         if out is not None:
+            folder = OutputFolder(Path(out).expanduser(), self.command, inputs, overwrite)
             with stage("Writing the results"):
-                store.save(self, out, as_list(figures))
+                store.save(self, folder, as_list(figures), self.rule)
         return self
+
+    def _set_threshold(self, min_people: int) -> None:
+        uncounted = "rows" in self.info and not self.parts and CENSUS_FILE not in self.files
+        if uncounted and min_people > self.rule.min_people:
+            raise InputError(
+                "--min-people needs the counts that a fit keeps in people/, and this result has none. "
+                "Run its command again."
+            )
+        for part in self.parts.values():
+            part._set_threshold(min_people)
+        self.info["min_people"] = min_people
 
     def rows_used(self) -> str:
         if not (rows := self.info.get("rows")):
@@ -168,6 +249,22 @@ class Result:
 KINDS[Result.kind] = Result
 
 
+class Withheld(Result):
+    """What stands outside people/ in place of a result that rests on too few people."""
+
+    kind = "withheld"
+
+    @property
+    def command(self) -> str:
+        return self.info["made_by"]
+
+    def title(self) -> str:
+        return self.info["title"]
+
+    def findings(self) -> list[str]:
+        return ["This result rests on too few people to be sent on. Open people/whole/report.html instead."]
+
+
 type FitLike = Result | str | os.PathLike[str]
 
 
@@ -179,6 +276,8 @@ def open_strata[Part: Result](fit: FitLike, kind: type[Part], command: str) -> t
     """A result of this command, and its fit of each stratum. Without --by, the one stratum has no name."""
     result = opened(fit)
     parts = {level: part for level, part in (result.parts or {"": result}).items() if isinstance(part, kind)}
+    if isinstance(result, Withheld):
+        raise InputError("The fit rests on so few people that it was kept in people/, which is gone.")
     if not parts:
         raise InputError(f"{'This result' if fit is result else fit} does not come from `auxo {command}`.")
     return result, parts
@@ -195,6 +294,22 @@ class Strata(Result):
 
     def part_name(self, name: str) -> str:
         return f"{self.info['by']}={name}"
+
+    @property
+    def command(self) -> str:
+        return next(iter(self.parts.values())).command
+
+    def withheld_cells(self, rule: Rule) -> Masks:
+        return {}  # the tables are stacked again from what the strata show
+
+    def small_parts(self, rule: Rule) -> list[str]:
+        return [level for level, part in self.parts.items() if rule.too_few(_people_in(part))]
+
+    def narrowed(self, rare: Levels, ages: tuple[float, float]) -> Result:
+        info = dict(self.info)
+        if sum(map(_people_in, self.parts.values())) < info.get("rows", {}).get("people", 0):
+            del info["rows"]  # the totals, less the strata shown, would count the others' visits
+        return replace(self, info=info, tables=_stacked({k: part.tables for k, part in self.parts.items()}))
 
     def findings(self) -> list[str]:
         return self.gathered(lambda part: part.findings())
@@ -213,13 +328,13 @@ class Strata(Result):
         return wide.rename(columns=self.part_name).rename_axis(columns=None).reset_index()
 
     def report_tables(self) -> dict[str, pd.DataFrame]:
-        return {"Strata side by side": self.side_by_side()} if "summary" in self.tables else {}
+        return {"Strata side by side": self.side_by_side()} if len(self.tables.get("summary", ())) else {}
 
     def printed_tables(self) -> list[pd.DataFrame]:
         return list(self.report_tables().values())
 
     def figures(self) -> dict[str, Figure]:
-        if "summary" not in self.tables:
+        if not len(self.tables.get("summary", ())):
             return {}
         return {"strata": interval_plot(self.summary, "stratum", self.info["by"])}
 
@@ -260,6 +375,10 @@ def fit_strata(
     used = visits.id.drop(excluded["row"], errors="ignore")
     result._record_rows(Path(visits.source).name, len(used), pd.Index(used.unique()), excluded)
     return result
+
+
+def _people_in(part: Result) -> int:
+    return part.info.get("rows", {}).get("people", 0)
 
 
 def _stacked(tables_of: dict[str, dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:

@@ -16,7 +16,7 @@ import xarray
 import auxo
 from auxo.errors import InputError
 from auxo.figures import Figure
-from auxo.output.folder import check_output_folder
+from auxo.output.folder import OutputFolder
 from auxo.result import fit_strata
 from auxo.visits import Selection, load_visits
 from support import ROOT
@@ -92,14 +92,14 @@ def test_someone_elses_folder_is_never_written(tmp_path, name):
     with pytest.raises(InputError, match="did not write"):
         toy().save(tmp_path, figures=[])
     with pytest.raises(InputError, match="is a file"):
-        check_output_folder(tmp_path / name / "fit")
+        OutputFolder(tmp_path / name / "fit", "toy").check()
     assert contents(tmp_path) == {Path(name): b"{}"}
 
 
 def test_a_new_result_replaces_only_the_old_ones_files(tmp_path):
     toy(parts={"A": toy(), "B": toy()}).save(tmp_path, figures=[])
     with pytest.raises(InputError, match="a part of the result"):
-        check_output_folder(tmp_path / "A")
+        OutputFolder(tmp_path / "A", "toy").check()
     own = ["notes.txt", "A/mine.csv", "people/consent.txt"]
     for name in own:
         (tmp_path / name).write_text("mine")
@@ -109,7 +109,7 @@ def test_a_new_result_replaces_only_the_old_ones_files(tmp_path):
     assert not (tmp_path / "B").exists()
 
     before = contents(tmp_path)
-    with pytest.raises(InputError, match=r"notes\.txt was not written by auxo"):
+    with pytest.raises(InputError, match=r"notes\.txt, which is not an output"):
         toy(files={"notes.txt": "ours"}).save(tmp_path, figures=[])
     assert contents(tmp_path) == before
 
@@ -176,7 +176,7 @@ def test_damaged_and_newer_results_do_not_load(tmp_path):
         auxo.load(tmp_path)
     manifest = json.loads((tmp_path / "run.json").read_bytes())
     (tmp_path / "run.json").write_text(json.dumps(manifest | {"format_version": 99}))
-    for use in (auxo.load, check_output_folder):
+    for use in (auxo.load, toy().save):
         with pytest.raises(InputError, match="format version 99"):
             use(tmp_path)
 
@@ -193,6 +193,6 @@ def test_strata_are_stacked_and_account_for_every_row(tmp_path):
     assert list(result.summary["stratum"]) == [*"ffmm"]
     assert list(result.people["excluded"]["row"]) == [4, 5, 6]
     assert [result.info["rows"][n] for n in ("supplied", "used", "people", "people_excluded")] == [6, 3, 2, 1]
-    assert list(auxo.load(tmp_path / "sex=f").people["excluded"]["row"]) == [5]
+    assert list(auxo.load(tmp_path / "people/whole/sex=f").people["excluded"]["row"]) == [5]
     assert result.problems == ["sex=m: Too few."]
     assert list(result.side_by_side().columns) == ["parameter", "sex=f", "sex=m"]

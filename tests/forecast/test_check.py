@@ -88,7 +88,7 @@ def test_rows_that_were_fitted_or_given_as_history_are_refused(fit, register, ne
 
 
 def test_a_check_never_replaces_a_fit(folders, banded, next_year):
-    with pytest.raises(auxo.InputError, match="holds a fit"):
+    with pytest.raises(auxo.InputError, match="holds the output of `auxo forecast fit`"):
         check(banded, next_year, out=folders("banded"))
 
 

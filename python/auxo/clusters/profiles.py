@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from auxo.errors import InputError
-from auxo.result import FEWEST_REPORTED
+from auxo.output.disclosure import Rule
 from auxo.tables import Table
 from auxo.tables.table import cell_text
 from auxo.visits import Selection, Visits, in_natural_order
@@ -33,12 +33,9 @@ def per_child(table: Table, id_column: str, name: str, ids: pd.Index) -> pd.Seri
 
 def profile_table(columns: list[pd.Series], cluster: pd.Series) -> pd.DataFrame:
     """Counts and shares of each label, or a number's mean and SD, by cluster. Small clusters are pooled."""
-    shown = cluster.map(cluster.value_counts()) >= FEWEST_REPORTED
+    shown = ~Rule().too_few(cluster.map(cluster.value_counts()))
     group = cluster.map(cell_text).where(shown, "smaller")
-    order = [
-        *map(str, np.unique(cluster[shown])),
-        *(["smaller"] if (~shown).sum() >= FEWEST_REPORTED else []),
-    ]
+    order = [*map(str, np.unique(cluster[shown])), *([] if shown.all() else ["smaller"])]
     pieces = []
     for column in columns:
         values = column.reindex(cluster.index)
@@ -46,7 +43,6 @@ def profile_table(columns: list[pd.Series], cluster: pd.Series) -> pd.DataFrame:
             rows = pd.DataFrame(values.groupby(group).agg(children="count", mean="mean", sd="std")).reindex(
                 order
             )
-            rows.loc[rows["children"] < FEWEST_REPORTED, ["mean", "sd"]] = np.nan
             rows = rows.rename_axis("cluster").reset_index()
         else:
             levels = in_natural_order(pd.Index(values.dropna().unique(), dtype="str"))
@@ -56,3 +52,19 @@ def profile_table(columns: list[pd.Series], cluster: pd.Series) -> pd.DataFrame:
             rows["share"] = rows["children"] / rows.groupby("cluster")["children"].transform("sum")
         pieces.append(rows.assign(column=str(column.name)))
     return pd.concat(pieces, ignore_index=True).reindex(columns=COLUMNS).astype({"level": "str"})
+
+
+def withheld_profiles(profiles: pd.DataFrame, small_clusters: list[str], rule: Rule) -> pd.DataFrame:
+    """A rare level goes whole, name and all. Other small counts are left empty, with their complements."""
+    children = profiles["children"].fillna(0)
+
+    def total(*keys: str) -> pd.Series:
+        return children.groupby([profiles[key] for key in keys], dropna=False).transform("sum")
+
+    gone = rule.too_few(total("column", "cluster")) | profiles["cluster"].isin(small_clusters)
+    rare = rule.too_few(total("column", "level")) | (total("column", "level") == 0)
+    empty = pd.Series(False, profiles.index)
+    for _, counts in children.groupby([profiles["column"], profiles["cluster"]]):
+        empty[counts.index] = rule.parts_of_total(counts, disjoint=True)
+    keys = ("column", "level", "cluster")
+    return pd.DataFrame({name: gone | rare | (empty & (name not in keys)) for name in profiles})

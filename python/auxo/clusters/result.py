@@ -4,9 +4,11 @@ import pandas as pd
 
 from auxo.clusters import plots
 from auxo.clusters.outcome import WHO_LIMIT, Outcome, Scale
+from auxo.clusters.profiles import withheld_profiles
 from auxo.display import for_display, number
 from auxo.figures import Figure, trace_plot
-from auxo.result import FEWEST_REPORTED, Result
+from auxo.output.disclosure import Rule
+from auxo.result import Masks, Result
 
 # A cluster is firm when its stability reaches this, and a partition when its expected ARI does.
 FIRM = 0.75
@@ -22,6 +24,7 @@ def named(clusters: pd.Series) -> str:
 
 class ClusterResult(Result):
     kind = "clusters"
+    along_age = ("cluster_curves",)
 
     def title(self) -> str:
         return f"Growth clusters of {self.outcome_name}"
@@ -39,24 +42,34 @@ class ClusterResult(Result):
     def shown_clusters(self) -> pd.DataFrame:
         """The clusters large enough to describe without showing individuals."""
         clusters = self.tables["cluster_summary"]
-        return clusters[clusters["children"] >= FEWEST_REPORTED]
+        return clusters[~Rule().too_few(clusters["children"])]
+
+    def withheld_cells(self, rule: Rule) -> Masks:
+        clusters = self.tables["cluster_summary"]
+        small = clusters["cluster"][rule.too_few(clusters["children"])]
+        masks: Masks = {
+            name: table.filter(["cluster", "other"]).isin(list(small)).any(axis=1)
+            for name, table in self.tables.items()
+        }
+        if "profiles" in self.tables:
+            masks["profiles"] = withheld_profiles(self.tables["profiles"], list(map(str, small)), rule)
+        return masks
 
     def findings(self) -> list[str]:
         lines = [self._sizes(), self._firmness(), *self._courses(), self._count()]
         return [line for line in lines if line]
 
     def _sizes(self) -> str:
-        sizes, shown = self.tables["cluster_summary"]["children"], self.shown_clusters["children"]
-        if len(sizes) == 1:
-            return f"The {sizes.sum():,} children form one cluster, with no distinct patterns of growth."
+        everyone, shown = self.info["rows"]["people"], self.shown_clusters["children"]
+        least = self.rule.min_people if "withheld" in self.info else Rule().min_people
+        if list(shown) == [everyone]:
+            return f"The {everyone:,} children form one cluster, with no distinct patterns of growth."
         if shown.empty:
-            return f"The {sizes.sum():,} children form no cluster of {FEWEST_REPORTED} or more."
+            return f"The {everyone:,} children form no cluster of {least} or more."
         counted = "one cluster" if len(shown) == 1 else f"{len(shown)} clusters"
-        line = f"The {sizes.sum():,} children form {counted}, of {listed([f'{size:,}' for size in shown])}"
-        rest = sizes.sum() - shown.sum()
-        return (
-            f"{line}, leaving {rest:,} alone or in groups of under {FEWEST_REPORTED}." if rest else f"{line}."
-        )
+        line = f"The {everyone:,} children form {counted}, of {listed([f'{size:,}' for size in shown])}"
+        rest = everyone - shown.sum()
+        return f"{line}, leaving {rest:,} alone or in groups of under {least}." if rest else f"{line}."
 
     def _firmness(self) -> str:
         shown, ari = self.shown_clusters, self.info["expected_ari"]
@@ -67,7 +80,7 @@ class ClusterResult(Result):
             else "The data leave this partition uncertain"
         )
         line = f"{verdict}: its expected adjusted Rand index is {ari:.2f}, where 1 is certain."
-        if len(self.tables["cluster_summary"]) == 1 or shown.empty:
+        if list(shown["children"]) in ([], [self.info["rows"]["people"]]):
             return line
         if loose.empty:
             return f"{line} Every cluster shown is firm."
@@ -117,7 +130,7 @@ class ClusterResult(Result):
         tempering = " and simulated tempering" if info["tempered"] else ""
         return (
             f"Following Chin et al. (2019), each child's {self.outcome_name} was {curve}, plus normal noise. "
-            f"Age from {scale.first_age:.4g} to {scale.last_age:.4g} {self.age_unit} was scaled to run from "
+            "The range of ages was scaled to run from "
             f"0 to 1. {scaling} Levels at the first age were normal, with a normal(0, variance "
             f"{priors['level_variance']:g}) prior on their mean and half-Cauchy({priors['sd_scale']:g}) "
             "priors on their SD and the noise SD. Slopes followed a Dirichlet process mixture of normals "
@@ -152,11 +165,12 @@ class ClusterResult(Result):
     def _wide_profiles(self) -> pd.DataFrame:
         if "profiles" not in self.tables or self.tables["profiles"].empty:
             return pd.DataFrame()
-        rows = self.tables["profiles"]
+        rows = self.tables["profiles"].astype({"children": "Int64"})
         text, is_number = for_display(rows), rows["level"].isna()
         counts = text["children"] + rows["share"].map(lambda share: f" ({share:.0%})" if share >= 0 else "")
         means = (text["mean"] + " (" + text["sd"] + ")").where(rows["mean"].notna(), "")
         cells = rows.assign(level=rows["level"].fillna("mean (SD)"), cell=means.where(is_number, counts))
+        cells["cell"] = cells["cell"].mask(rows["children"].isna(), "withheld")
         wide = cells.pivot_table("cell", ["column", "level"], "cluster", aggfunc="first", sort=False)
         return wide.rename_axis(columns=None).reset_index()
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from auxo.commands.common import FAILED_DIAGNOSTICS, Subparsers, output_path
+from auxo.commands.common import FAILED_DIAGNOSTICS, Subparsers, add_file_flags, deliver_table, output_file
 from auxo.commands.reading import SELECTION_FLAGS, add_table_flags, selection_options
 
 
@@ -15,7 +15,7 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.add_argument("fit", metavar="DIR", help="the folder that `auxo cluster` wrote")
     parser.add_argument("table", metavar="TABLE", help="the new children, one row per visit")
     add_table_flags(parser, select_rows=False)
-    parser.add_argument("--out", type=output_path, required=True, metavar="FILE.csv")
+    add_file_flags(parser)
     parser.set_defaults(run=run, **dict.fromkeys(SELECTION_FLAGS))
 
 
@@ -23,8 +23,9 @@ def run(args: argparse.Namespace) -> int:
     from auxo.clusters import classify
     from auxo.result import load
 
+    output_file(args).check()
     fit = load(args.fit)
     given = {name: value for name, value in selection_options(args).items() if value is not None}
-    children = classify(fit, args.table, out=args.out, **given)
+    children = deliver_table(lambda: classify(fit, args.table, **given), args)
     print(f"Wrote the cluster probabilities of {len(children):,} children to {args.out}.")
     return 0 if fit.sound else FAILED_DIAGNOSTICS

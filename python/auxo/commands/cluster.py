@@ -2,7 +2,14 @@
 
 import argparse
 
-from auxo.commands.common import Subparsers, add_fit_flags, add_seed_flag, deliver, output_path
+from auxo.commands.common import (
+    Subparsers,
+    add_file_flags,
+    add_fit_flags,
+    add_seed_flag,
+    deliver,
+    deliver_table,
+)
 from auxo.commands.reading import selection_options
 from auxo.commands.values import positive_integer
 
@@ -86,17 +93,14 @@ def add_simulate_parser(designs: Subparsers) -> None:
         "--fixed-knots", action="store_true", help="knots at 1/3 and 2/3, not each child's own"
     )
     add_seed_flag(parser)
-    parser.add_argument("--out", type=output_path, required=True, metavar="FILE.csv")
+    add_file_flags(parser)
     parser.set_defaults(run=run_simulate)
 
 
 def run_simulate(args: argparse.Namespace) -> int:
     from auxo.clusters.simulate import simulate_clusters
-    from auxo.tables import write_csv
 
-    visits = simulate_clusters(
-        args.children, groups=args.groups, fixed_knots=args.fixed_knots, seed=args.seed
-    )
-    write_csv(visits, args.out)
+    design = {"groups": args.groups, "fixed_knots": args.fixed_knots, "seed": args.seed}
+    visits = deliver_table(lambda: simulate_clusters(args.children, **design), args)
     print(f"Wrote {len(visits):,} visits of {args.children:,} children to {args.out}.")
     return 0

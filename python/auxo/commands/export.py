@@ -3,7 +3,7 @@
 import argparse
 
 import auxo
-from auxo.commands.common import Subparsers, output_path
+from auxo.commands.common import Subparsers, add_out_flags
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -14,11 +14,11 @@ def add_parser(subparsers: Subparsers) -> None:
         "of its inputs. Given a saved fit, write that fit's program, data, starts and metric instead.",
     )
     parser.add_argument("fit", nargs="?", metavar="FIT", help="the folder of a saved fit")
-    parser.add_argument("--out", type=output_path, required=True, metavar="DIR", help="folder for the files")
+    add_out_flags(parser, "DIR", "folder for the files")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    names = auxo.export(args.fit, out=args.out)
+    names = auxo.export(args.fit, out=args.out, overwrite=args.overwrite)
     print(f"Wrote {', '.join(f'{name}.stan' for name in names)} to {args.out}. Start with its README.md.")
     return 0

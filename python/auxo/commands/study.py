@@ -5,7 +5,17 @@ import argparse
 from auxo.commands.common import Subparsers, add_executor_flags, add_output_flags, add_seed_flag, deliver
 from auxo.commands.values import finite, positive_integer
 
-NOT_OPTIONS = {"run", "study", "arguments", "seconds", "figures", "quiet"}
+NOT_OPTIONS = {
+    "run",
+    "study",
+    "arguments",
+    "seconds",
+    "figures",
+    "quiet",
+    "command",
+    "overwrite",
+    "min_people",
+}
 SEXES = ["female", "male"]
 
 

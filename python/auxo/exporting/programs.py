@@ -11,26 +11,25 @@ from stanio.json import dump_stan_json
 import auxo
 from auxo.cmdstan.build import STAN_FOLDER, expand, program_names
 from auxo.errors import InputError
-from auxo.output.folder import check_output_folder, replacing, write_manifest
+from auxo.output.destination import inputs_among
+from auxo.output.folder import OutputFolder
+from auxo.output.manifest import write_manifest
+from auxo.output.shareable import shareable
 from auxo.output.stan_files import DATA, INITS, METRIC, source_file
 from auxo.result import FitLike, Result, opened
 
 FAMILIES = ["divergence", "forecast"]
 # Where a fit keeps Stan's inputs, and where they go in its export.
-FIT_INPUTS = {DATA: "people/data.json", INITS: "inits.json", METRIC: "metric.json"}
+FIT_INPUTS = {DATA: "data.json", INITS: "inits.json", METRIC: "metric.json"}
 
 
-def export(fit: FitLike | None = None, *, out: str | os.PathLike[str]) -> list[str]:
+def export(fit: FitLike | None = None, *, out: str | os.PathLike[str], overwrite: bool = False) -> list[str]:
     """Write every program with example data, or one fit's program and inputs. Returns the programs' names."""
-    check_output_folder(out)
-    if (
-        isinstance(fit, str | os.PathLike)
-        and Path(fit).expanduser().resolve() == Path(out).expanduser().resolve()
-    ):
-        raise InputError("--out is the fit's own folder, and the export would replace the fit. Name another.")
+    destination = OutputFolder(Path(out).expanduser(), "export", inputs_among({"fit": fit}), overwrite)
+    destination.check()
     texts = _all_programs() if fit is None else _one_fit(opened(fit))
     texts["sample.R"] = files("auxo.exporting").joinpath("sample.R").read_text(encoding="utf-8")
-    with replacing(out) as folder:
+    with destination.replacing() as folder:
         for name, text in texts.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
@@ -74,17 +73,21 @@ def _one_fit(fit: Result) -> dict[str, str]:
     name = fit.info["program"]
     # The text that ran, where the fit kept it, since the installed program may be newer.
     source = fit.files.get(source_file(name)) or expand(STAN_FOLDER / f"{name}.stan")
+    # The starts and the metric hold the estimates of any small group.
+    shared = shareable(fit, fit.rule).result.files
+    places = {kept: own if kept in shared else f"people/{own}" for kept, own in FIT_INPUTS.items()}
+    data, inits, metric = places.values()
     usage = f"""The program, data, starts and dense metric of one fit.
 people/data.json holds individuals' records. With CmdStan:
 
     make -C "$CMDSTAN" STANCFLAGS=--O1 "$PWD/{name}"
-    ./{name} sample algorithm=hmc metric=dense_e metric_file=metric.json \\
-        init=inits.json data file=people/data.json
+    ./{name} sample algorithm=hmc metric=dense_e metric_file={metric} \\
+        init={inits} data file={data}
 
 From R, with cmdstanr:
 
-    Rscript sample.R {name}.stan people/data.json inits.json metric.json"""
-    inputs = {exported: fit.files[kept] for kept, exported in FIT_INPUTS.items()}
+    Rscript sample.R {name}.stan {data} {inits} {metric}"""
+    inputs = {exported: fit.files[kept] for kept, exported in places.items()}
     return {"README.md": _readme(usage, {name: source}), f"{name}.stan": source, **inputs}
 
 

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from auxo.figures import PALETTE, Figure
+from auxo.forecast.check_disclosure import withheld_rows
 from auxo.forecast.densities import SOURCES
 from auxo.forecast.figures import fitted_plot, titled
 from auxo.forecast.measurements import OUTCOME_TITLES, OUTCOMES
-from auxo.forecast.result import SOURCE
+from auxo.forecast.result import SOURCE, withheld_years
 from auxo.forecast.scores import ALL_AGES
-from auxo.result import Result
+from auxo.output.disclosure import Rule
+from auxo.result import Masks, Result
+from auxo.visits import Selection
 
 if TYPE_CHECKING:
     import plotnine
@@ -36,6 +39,13 @@ class ForecastCheck(Result):
         """The scores over all ages."""
         scores = self.tables["scores"]
         return scores[scores["age"] == ALL_AGES].drop(columns="age")
+
+    def withheld_cells(self, rule: Rule) -> Masks:
+        if "predictions" not in self.people:
+            return {}
+        per_year = Selection(**self.info["selection"]).units_per_year
+        fitted = withheld_years(self.tables["fitted"], rule)
+        return withheld_rows(self.tables, self.people["predictions"], per_year, rule) | {"fitted": fitted}
 
     def title(self) -> str:
         return "Check of height and weight forecasts"
@@ -63,7 +73,7 @@ class ForecastCheck(Result):
             lines.append(
                 f"Pred-{method}'s medians miss by a clinically meaningful amount for {where}."
                 if where
-                else f"Pred-{method}'s medians are within 2 cm, 1 kg and 0.5 kg/m² at every age."
+                else f"Pred-{method}'s medians are within 2 cm, 1 kg and 0.5 kg/m² at every age shown."
             )
         return lines
 

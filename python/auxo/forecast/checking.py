@@ -1,9 +1,7 @@
 """auxo forecast check: forecasts of rows that the fit has not seen, beside their measured values."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,14 +25,23 @@ from auxo.forecast.prediction import (
     simulate_targets,
     summarise_targets,
 )
-from auxo.forecast.scores import ALL_AGES, MOST_TRANSPORTED, Comparison, Method, clinical_flags, euclidean
+from auxo.forecast.scores import (
+    ALL_AGES,
+    MOST_TRANSPORTED,
+    Comparison,
+    Method,
+    clinical_flags,
+    euclidean,
+    year_label,
+)
 from auxo.forecast.targets import Cases, Fit, is_among, match
-from auxo.output.folder import check_output_folder, read_manifest
+from auxo.output.entry import writes_result
 from auxo.progress import stage
 from auxo.result import FitLike
 from auxo.tables.read import TableLike
 
 
+@writes_result("forecast check")
 def check(
     fit: FitLike,
     target: TableLike,
@@ -44,13 +51,11 @@ def check(
     level: float = 0.95,
     simulations: int = 100,
     seed: int = 1,
-    out: str | os.PathLike[str] | None = None,
     **reading: Any,
 ) -> ForecastCheck:
     """Score a fit's forecasts of `target`, which has heights and weights. Arguments are as for `predict`."""
     check_level(level)
     check_seed(seed)
-    check_check_folder(out)
     with stage("Reading the tables"):
         opened = Fit.open(fit, reading)
         table, selection, measures = opened.read_targets(target, measured=True)
@@ -118,15 +123,11 @@ def check(
         problems=opened.problems,
         notes=notes,
     )
-    return result.record_visits(visits).save(out)
+    return result.record_visits(visits)
 
 
-def check_check_folder(out: str | os.PathLike[str] | None) -> None:
-    """A check may replace an earlier check, but not a fit."""
-    check_output_folder(out)
-    manifest = read_manifest(Path(out).expanduser()) if out is not None else None
-    if manifest and manifest.get("kind", ForecastCheck.kind) != ForecastCheck.kind:
-        raise InputError(f"--out {out} holds a fit, which the check would replace. Name another folder.")
+def check_check_folder(out: object) -> None:
+    pass
 
 
 def _refuse_seen(fit: Fit, measured: pd.DataFrame, added: pd.DataFrame | None, source: str) -> None:
@@ -170,7 +171,7 @@ def _history_counts(cases: Sequence[Cases], units_per_year: float) -> pd.DataFra
         )
     targets = pd.concat(pieces, ignore_index=True)
     counts = pd.crosstab(targets["age"], targets["kind"]).rename(
-        index=lambda year: f"{year * units_per_year:.6g}"
+        index=lambda year: year_label(year, units_per_year)
     )
     counts.loc[ALL_AGES] = counts.sum()
     counts.insert(0, "n", counts.sum(axis=1))

@@ -17,8 +17,9 @@ from auxo.forecast.measurements import OUTCOMES
 from auxo.forecast.obesity import CONDITIONS
 from auxo.forecast.population import outcomes_of
 from auxo.forecast.targets import Cases, within
+from auxo.output.destination import PathLike
+from auxo.output.files import OutputFile
 from auxo.output.store import safe_name
-from auxo.tables import write_csv
 from auxo.units import bmi_of
 from auxo.visits import Selection
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     import plotnine
 
 BESIDE = ["population", "excluded"]
+POPULATION, EXCLUDED = "_population.csv", "_excluded.csv"
 CHART_AGES = 60
 
 
@@ -54,6 +56,29 @@ def check_output_file(
             )
 
 
+def claim_files(
+    out: PathLike,
+    draws: PathLike | None = None,
+    charts: Sequence[str] = (),
+    inputs: Sequence[Path] = (),
+    overwrite: bool = False,
+) -> tuple[OutputFile, OutputFile | None]:
+    """The files of the forecasts and of their draws, once it is sure that writing them loses nothing."""
+    file = OutputFile(Path(out).expanduser(), "forecast predict", inputs, overwrite)
+    companions = [POPULATION, EXCLUDED, *map(_chart_ending, charts)]
+    file.check(companions)
+    if draws is None:
+        return file, None
+    drawn = OutputFile(Path(draws).expanduser(), "forecast predict --draws", inputs, overwrite, "--draws")
+    drawn.check_apart_from(map(file.beside, ["", *companions]))
+    drawn.check()
+    return file, drawn
+
+
+def _chart_ending(child: str) -> str:
+    return f"_chart_{safe_name(str(child))}.png"
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Forecast:
     table: pd.DataFrame  # one row per target, in their order
@@ -66,6 +91,7 @@ class Forecast:
     selection: Selection
     cases: list[Cases]
     describe: Callable[[Cases], pd.DataFrame]
+    inputs: Sequence[Path] = ()  # the files that were read, which `write` never replaces
 
     @property
     def sound(self) -> bool:
@@ -73,22 +99,16 @@ class Forecast:
 
     def write(
         self,
-        out: str | os.PathLike[str],
-        draws: str | os.PathLike[str] | None = None,
+        out: PathLike,
+        draws: PathLike | None = None,
         charts: Sequence[str] = (),
+        overwrite: bool = False,
     ) -> list[Path]:
         """Write the table, and beside it the population, any unused history, and charts of these ids."""
-        plots = {beside(out, f"chart_{safe_name(child)}", ".png"): self.chart(child) for child in charts}
-        tables = {Path(out): self.table, beside(out, "population"): self.population}
-        if len(self.excluded):
-            tables[beside(out, "excluded")] = self.excluded
-        if draws is not None:
-            tables[Path(draws)] = self.draws_table()
-        for path, table in tables.items():
-            write_csv(table, path)
-        for path, plot in plots.items():
-            plot.save(path, verbose=False)
-        return [*tables, *plots]
+        file, drawn = claim_files(out, draws, charts, self.inputs, overwrite)
+        tables = {POPULATION: self.population, EXCLUDED: self.excluded if len(self.excluded) else None}
+        written = file.write(self.table, {**tables, **{_chart_ending(c): self.chart(c) for c in charts}})
+        return written + (drawn.write(self.draws_table()) if drawn else [])
 
     def draws_table(self) -> pd.DataFrame:
         """The joint draws, one row per draw and target."""

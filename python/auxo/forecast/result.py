@@ -1,28 +1,70 @@
 """A fitted model of height and weight."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from auxo.errors import InputError
 from auxo.figures import Figure, trace_plot
 from auxo.forecast.banded import band_name
 from auxo.forecast.engine import Engine
 from auxo.forecast.figures import fitted_plot, growth_plot
-from auxo.result import Result, Strata
+from auxo.output.census import Levels
+from auxo.output.disclosure import Rule
+from auxo.result import Masks, Result, Strata
+from auxo.visits import Selection
 
 SOURCE = "Kauppala, Susi and Kulathinal (doi:10.1002/sim.70421)"
 
 
 class ForecastFit(Result):
     kind = "forecast"
+    along_age = ("growth",)
 
     @property
     def engine(self) -> Engine:
+        if not self.draws:
+            raise InputError(
+                "The fit's draws would show a child, so they were kept in people/, which is gone."
+            )
         parameters = {name: np.concatenate(self.draws[name]) for name in self.info["parameters"]}
         return Engine(self.info["program"], self.info["settings"], parameters)
 
     @property
     def age_unit(self) -> str:
         return self.info["selection"]["age_unit"]
+
+    def fewest_people(self) -> int:
+        """Every level's effect is measured from the first."""
+        counts = self.census.levels
+        factors = [own for own in self.info["covariates"] if own["levels"] and own["name"] in counts]
+        return min([super().fewest_people(), *(counts[own["name"]][own["levels"][0]] for own in factors)])
+
+    def withheld_cells(self, rule: Rule) -> Masks:
+        return {"fitted": withheld_years(self.tables["fitted"], rule)} if "fitted" in self.tables else {}
+
+    def narrowed(self, rare: Levels, ages: tuple[float, float]) -> Result:
+        """The spline coefficients of a rare level or age are a child's own, and forecasts need them all."""
+        if not rare and np.isinf(ages).all():
+            return self
+        first, last = np.divide(ages, Selection(**self.info["selection"]).units_per_year)
+        knot_ages = self.summary["parameter"].map(_knot_age)
+        info = self.info | {
+            "settings": {name: own for name, own in self.info["settings"].items() if "_knots" not in name},
+            "covariates": [
+                {
+                    "name": own["name"],
+                    "levels": [x for x in own["levels"] if x not in rare.get(own["name"], ())],
+                }
+                for own in self.info["covariates"]
+            ],
+            **{name: np.clip(self.info[name], first, last).tolist() for name in ("spans", "reach")},
+        }
+        summary = self.summary[~((knot_ages < ages[0]) | (knot_ages > ages[1]))].reset_index(drop=True)
+        files = {name: text for name, text in self.files.items() if name.endswith(".stan")}
+        return replace(self, info=info, tables=self.tables | {"summary": summary}, draws={}, files=files)
 
     def title(self) -> str:
         return "Height and weight"
@@ -137,6 +179,16 @@ class ForecastStrata(Strata):
 
     def figures(self) -> dict[str, Figure]:
         return {}
+
+
+def withheld_years(fitted: pd.DataFrame, rule: Rule) -> pd.Series:
+    """No total over the years is shown, so each stands alone. Formats 1 and 2 counted only visits."""
+    return rule.too_few(fitted.get("people", fitted.get("n", pd.Series(dtype=int))))
+
+
+def _knot_age(parameter: str) -> float:
+    found = re.search(r"age=([\d.e+-]+)\]$", parameter)
+    return float(found[1]) if found else np.nan
 
 
 def _numbers(value: object) -> str:

@@ -23,6 +23,10 @@ JOINT_BATCH, JOINT_ERROR = 20, 0.04  # simulations, and the standard error as a 
 ALL_AGES = "all"
 
 
+def year_label(year: int, units_per_year: float) -> str:
+    return f"{year * units_per_year:.6g}"
+
+
 @dataclass(frozen=True)
 class Method:
     """One way of forecasting the targets."""
@@ -47,7 +51,7 @@ class Comparison:
         chosen = chosen & np.isfinite(outcomes_of(self.sizes)[outcome])
         for year, members in years_of_age(self.years, chosen):
             if len(members) >= FEWEST_REPORTED:
-                yield f"{year * self.units_per_year:.6g}", members
+                yield year_label(year, self.units_per_year), members
         if overall and chosen.any():
             yield ALL_AGES, np.flatnonzero(chosen)
 

@@ -3,10 +3,14 @@
 Neither forecast model is true of it: children drift from straight lines, and BMI is a shifted log-normal.
 """
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 from auxo.errors import InputError
+from auxo.output.files import OutputFile
 
 FIRST_YEAR, TARGET_YEAR = 2014, 2021
 YEARS_OF_AGE = np.arange(2, 12)
@@ -15,6 +19,7 @@ TARGET_SHARE = 3535 / 11532
 NEWCOMER_SHARE = 0.22
 ATTENDANCE = 0.7
 MAX_CHILDREN = 2_000_000
+TARGET = "_target.csv"
 
 
 def simulate_register(children: int = 11_532, seed: int = 1) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -85,3 +90,19 @@ def _wander(age: np.ndarray, memory: float, rng: np.random.Generator) -> np.ndar
     level, trend = rng.normal(size=(2, len(age), 1))
     turn = 2 * age / memory
     return np.sqrt(0.7) * (level * np.cos(turn) + trend * np.sin(turn)) + np.sqrt(0.3) * drift
+
+
+def write_register(
+    file: OutputFile, target: Path | None, children: int, seed: int
+) -> list[tuple[pd.DataFrame, Path]]:
+    """Write a register, and its next year to `target` or else beside it."""
+    if target is None:
+        file.check([TARGET])
+        tables = simulate_register(children, seed)
+        return list(zip(tables, file.write(tables[0], {TARGET: tables[1]}), strict=True))
+    files = [file, replace(file, path=target, command=f"{file.command} --target", flag="--target")]
+    files[1].check_apart_from([file.path])
+    for own in files:
+        own.check()
+    tables = simulate_register(children, seed)
+    return [(table, own.write(table)[0]) for table, own in zip(tables, files, strict=True)]

@@ -1,8 +1,8 @@
 """From a table to counts of its people, visits, missing values and suspect values."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ import pandas as pd
 from auxo.arguments import as_list
 from auxo.errors import InputError
 from auxo.inspection import suspects
+from auxo.inspection.columns import describe_columns, identifies, percentiles_by_age
 from auxo.inspection.result import Inspection
-from auxo.output.folder import check_output_folder
+from auxo.output.disclosure import rounded_range
+from auxo.output.entry import writes_result
 from auxo.result import Result, fit_strata
 from auxo.tables import Table
 from auxo.tables.header import name_key
@@ -21,20 +23,16 @@ from auxo.visits import Selection, Visits, load_visits
 
 MOST_DRAWN_COLUMNS = 4
 MOST_DRAWN_PEOPLE = 100
-MOST_LISTED_LEVELS = 8
-# A level or an age with fewer people than this would point at individuals in the report.
-FEWEST_PEOPLE_SHOWN = 5
 
 
+@writes_result("inspect")
 def inspect(
     table: TableLike,
     *,
     outcome: str | Sequence[str] | None = None,
-    out: str | os.PathLike[str] | None = None,
     **table_options: Any,
 ) -> Result:
     """Describe a table. `outcome` names the columns to draw; the other options are `Selection`'s."""
-    check_output_folder(out)
     selection = Selection(**table_options)
     outcomes = as_list(outcome or [])
     read = selection.read(table, outcomes, others=True)
@@ -65,7 +63,7 @@ def inspect(
     )
     result = fit_strata(visits, lambda stratum: _describe(stratum, text_cells, drawn))
     result.notes += notes
-    return result.save(out)
+    return result
 
 
 def _read_column(table: Table, name: str) -> tuple[pd.Series, pd.Series]:
@@ -89,12 +87,12 @@ def _describe(visits: Visits, text_cells: dict[str, pd.Series], drawn: list[str]
         )
     suspect = pd.concat(found).sort_values("row", kind="stable", ignore_index=True)
 
-    columns = pd.DataFrame(
-        [_describe_column(visits, name, text) for name, text in text_cells.items()],
-        columns=["column", "holds", "varies_by", "missing", "p01", "median", "p99", "levels"],
-    )
+    columns, behind_columns = describe_columns(visits, text_cells)
     measured = columns[(columns["holds"] == "numbers") & (columns["varies_by"] == "visit")]["column"]
-    drawn = drawn or [name for name in measured if visits.columns[name].nunique() > 20][:MOST_DRAWN_COLUMNS]
+    varied = (name for name in measured if visits.columns[name].nunique() > 20)
+    drawn = drawn or list(
+        islice((name for name in varied if not identifies(visits, name)), MOST_DRAWN_COLUMNS)
+    )
     visit_counts = pd.Series(np.bincount(visits.person)).value_counts().sort_index()
     sample = np.random.default_rng(0).permutation(len(visits.ids))[:MOST_DRAWN_PEOPLE]
     in_sample = np.isin(visits.person, sample)
@@ -105,13 +103,19 @@ def _describe(visits: Visits, text_cells: dict[str, pd.Series], drawn: list[str]
         "suspect_counts": suspect.groupby(["column", "reason"], sort=False).size().reset_index(name="rows"),
         "visits_per_person": pd.DataFrame({"visits": visit_counts.index, "people": visit_counts.to_numpy()}),
     }
-    people = {"suspect": suspect}
+    people = {"suspect": suspect, "behind_columns": behind_columns}
     if drawn:
         tables["percentiles"] = pd.concat([_percentiles(visits, name) for name in drawn], ignore_index=True)
         lines = [long.assign(column=name, value=visits.columns[name][in_sample]) for name in drawn]
         people["trajectories"] = pd.concat(lines).dropna().reset_index(drop=True)
-    ages = {"youngest": visits.age.min(), "oldest": visits.age.max(), "distinct": visits.age.nunique()}
-    return Inspection(info={"ages": ages}, tables=tables, people=people)
+    each = np.bincount(visits.person)
+    visits_each = {"median": float(np.median(each)), "once": int((each == 1).sum())}
+    youngest, oldest = rounded_range(visits.age)
+    ages = {"youngest": youngest, "oldest": oldest, "distinct": visits.age.nunique()}
+    # No model uses the columns, so their levels need no census.
+    return Inspection(info={"ages": ages, "visits": visits_each}, tables=tables, people=people).record_visits(
+        replace(visits, columns={})
+    )
 
 
 def _listed(visits: Visits, name: str, values: pd.Series, masks: dict[str, pd.Series]) -> pd.DataFrame:
@@ -123,37 +127,7 @@ def _listed(visits: Visits, name: str, values: pd.Series, masks: dict[str, pd.Se
     return pd.concat(pieces).astype({"row": int})
 
 
-def _describe_column(visits: Visits, name: str, text: pd.Series) -> dict[str, Any]:
-    column = visits.columns[name]
-    varies = (column.notna() & (column != column.groupby(visits.person).transform("first"))).any()
-    row = {
-        "column": name,
-        "holds": "numbers" if column.dtype == float else "labels",
-        "varies_by": "visit" if varies else "person",
-        "missing": int(column.isna().sum()) - len(text.index.intersection(column.index)),
-        "levels": "",
-    }
-    # A second id, such as a national number, has someone's own number for its median.
-    identifies = not varies and column.nunique() == visits.id[column.notna()].nunique()
-    if column.dtype == float and not identifies:
-        row |= dict(zip(["p01", "median", "p99"], column.quantile([0.01, 0.5, 0.99]), strict=True))
-    if column.nunique() <= MOST_LISTED_LEVELS:
-        people = pd.Series(visits.person, index=column.index).groupby(column).nunique()
-        shown = [
-            f"{level:g} ({n:,})" if column.dtype == float else f"{level} ({n:,})"
-            for level, n in people[people >= FEWEST_PEOPLE_SHOWN].items()
-        ]
-        rare = [f"{len(people) - len(shown)} rare"] if len(shown) < len(people) else []
-        row["levels"] = ", ".join(shown + rare)
-    elif column.dtype != float:
-        row["levels"] = f"{column.nunique():,} different"
-    return row
-
-
 def _percentiles(visits: Visits, name: str) -> pd.DataFrame:
-    rows = pd.DataFrame({"person": visits.person, "age": visits.age, "value": visits.columns[name]}).dropna()
-    bins = rows.groupby(suspects.age_bins(rows["age"], least_rows=50) if len(rows) else rows["person"])
-    table = pd.DataFrame({"column": name, "age": bins["age"].median(), "people": bins["person"].nunique()})
-    for label, share in {"p10": 0.1, "median": 0.5, "p90": 0.9}.items():
-        table[label] = bins["value"].quantile(share)
-    return table[table["people"] >= FEWEST_PEOPLE_SHOWN]
+    age = visits.age[visits.columns[name].notna()]
+    bins = suspects.age_bins(age, least_rows=50) if len(age) else np.empty(0)
+    return percentiles_by_age(visits, name, pd.Series(bins, age.index, int))

@@ -1,141 +1,141 @@
 """Replacing a result in place, so that a failure leaves the old one and users' own files stay put."""
 
-import json
-import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
 
 from filelock import FileLock
 
-from auxo.errors import AuxoError, InputError
-from auxo.output.migrations import FORMAT_VERSION
+from auxo.errors import AuxoError
+from auxo.output.destination import INSIST, SCRATCH_PREFIX, Destination, Marks, PathLike, checksum, is_inside
+from auxo.output.manifest import (
+    MANIFEST,
+    PEOPLE,
+    PEOPLE_RECORD,
+    command_of,
+    is_edited,
+    read_manifest,
+    write_json,
+    write_manifest,
+    written_files,
+)
+from auxo.output.migrations import Manifest
 
-MANIFEST = "run.json"
-FORMAT = "auxo"
-SCRATCH_PREFIX = ".auxo-"
 LOCK = SCRATCH_PREFIX + "lock"
+STAGING = SCRATCH_PREFIX + "staging-"
 DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
-def read_manifest(folder: Path) -> dict[str, Any] | None:
-    """The folder's run.json, or None where auxo did not write one."""
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
-        return None
-    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        return None
-    if manifest.get("format_version") not in range(1, FORMAT_VERSION + 1):
-        raise InputError(
-            f"{folder} has format version {manifest.get('format_version')}, and this auxo knows up to "
-            f"{FORMAT_VERSION}. Use the auxo that wrote it ({manifest.get('versions', {}).get('auxo')})."
+def check_output_folder(out: PathLike | None) -> None:
+    if out is not None and read_manifest(Path(out).expanduser()) is None:
+        OutputFolder(Path(out).expanduser(), "").check()
+
+
+class OutputFolder(Destination):
+    def check(self) -> dict[Path, Marks]:
+        """Refuse, before any work is done, unless all that would be lost may be. Returns those files."""
+        folder = self.path
+        self._check_writable(folder)
+        manifest = read_manifest(folder)
+        if manifest is None:
+            self._check_replaceable([folder / MANIFEST] * self.overwrite, {})
+            if not self.overwrite and folder.is_dir() and _holds_files(folder):
+                raise self.refusal(
+                    " holds files that auxo did not write. Name a new or empty folder, or give --overwrite "
+                    "to write among them."
+                )
+            return {}
+        if "written" not in manifest:
+            raise self.refusal(" is a part of the result in the folder above it. Name another folder.")
+        earlier, written = command_of(folder, manifest), written_files(folder, manifest)
+        self._check_replaceable(written, written)
+        if earlier != self.command and not self.overwrite:
+            raise self.refusal(f" holds the output of `auxo {earlier}`, which would be lost. {INSIST}")
+        if is_edited(manifest) and not self.overwrite:
+            raise self.refusal(f" has a {MANIFEST} that has changed since auxo wrote it. {INSIST}")
+        return written
+
+    @contextmanager
+    def replacing(self) -> Iterator[Path]:
+        """Yield an empty folder, whose files replace the last result once the block succeeds.
+
+        The block must write a manifest there. It is below people/, so that a kill leaves no one outside.
+        """
+        self.check()
+        folder, people = self.path, self.path / PEOPLE
+        is_new = not folder.exists()
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(folder / LOCK):
+                for abandoned in [*folder.glob(f"{STAGING}*"), *people.glob(f"{STAGING}*")]:
+                    shutil.rmtree(abandoned)
+                people.mkdir(exist_ok=True)
+                try:
+                    with tempfile.TemporaryDirectory(prefix=STAGING, dir=people) as staging:
+                        yield Path(staging)
+                        self._publish(Path(staging))
+                finally:
+                    self._remove_empty([people])
+        except BaseException as error:
+            if is_new and {entry.name for entry in folder.iterdir()} <= {LOCK}:
+                shutil.rmtree(folder, ignore_errors=True)
+            if isinstance(error, OSError):
+                raise AuxoError(
+                    f"The result could not be written to {folder}: {error.strerror or error}."
+                ) from error
+            raise
+
+    def _publish(self, staging: Path) -> None:
+        folder, manifest = self.path, read_manifest(staging)
+        assert manifest is not None
+        staged = {
+            folder / path.relative_to(staging): path
+            for path in staging.rglob("*")
+            if path.is_file() and path != staging / MANIFEST
+        }
+        new: dict[Path, Marks] = {path: [checksum(source)] for path, source in staged.items()}
+        old = self.check()  # again, since drawing takes seconds
+        self._check_replaceable(new.keys() - old.keys(), {})
+        for parent in {path.parent for path in new}:
+            self._check_writable(parent)
+            if not is_inside(parent, folder):
+                raise self.refusal(f": {parent} is a link that leads out of it. Name another folder.")
+
+        # From here until the last rename the folder is known as ours, but does not load.
+        either = (
+            old | new | {path: [*old[path], *new[path]] if old[path] else [] for path in old.keys() & new}
         )
-    return manifest
+        self._record({"unfinished": True}, either)
+        for path in old:
+            path.unlink(missing_ok=True)
+        self._remove_empty(parent for path in old for parent in path.parents if folder in parent.parents)
+        for path in sorted(new, key=lambda path: (path.name == MANIFEST, -len(path.parts))):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            staged[path].replace(path)
+        self._record(manifest, new)
+
+    def _record(self, manifest: Manifest, files: Mapping[Path, Marks]) -> None:
+        names = {path.relative_to(self.path).as_posix(): marks for path, marks in sorted(files.items())}
+        private = {name: names.pop(name) for name in list(names) if name.startswith(f"{PEOPLE}/")}
+        if private:
+            write_json(self.path / PEOPLE_RECORD, private)
+        else:
+            (self.path / PEOPLE_RECORD).unlink(missing_ok=True)
+        write_manifest(self.path, manifest | {"made_by": self.command, "written": names})
+
+    @staticmethod
+    def _remove_empty(folders: Iterable[Path]) -> None:
+        for folder in sorted(set(folders), reverse=True):
+            with suppress(OSError):  # it holds something
+                folder.rmdir()
 
 
-def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
-    partial = folder / f"{SCRATCH_PREFIX}manifest"
-    content = {"format": FORMAT, "format_version": FORMAT_VERSION, **manifest}
-    partial.write_text(
-        json.dumps(content, indent=1, ensure_ascii=False, default=_plain) + "\n",
-        encoding="utf-8",
-        errors="backslashreplace",
+def _holds_files(folder: Path) -> bool:
+    """Other than what a desktop, or a first run that was killed, leaves behind."""
+    return any(
+        _holds_files(entry) if entry.name == PEOPLE and entry.is_dir() else True
+        for entry in folder.iterdir()
+        if not entry.name.startswith(SCRATCH_PREFIX) and entry.name not in DESKTOP_LITTER
     )
-    partial.replace(folder / MANIFEST)
-
-
-def check_output_folder(out: str | os.PathLike[str] | None) -> None:
-    """Refuse, before any work is done, a folder that cannot be written or that holds something else."""
-    if out is None:
-        return
-    folder = Path(out).expanduser()
-    nearest = next(place for place in [folder, *folder.absolute().parents] if os.path.lexists(place))
-    if not nearest.is_dir():
-        raise InputError(f"--out {folder}: {nearest} is a file, not a folder.")
-    if not os.access(nearest, os.W_OK | os.X_OK):
-        raise InputError(f"--out {folder}: {nearest} is not writable.")
-    if nearest != folder:
-        return
-    manifest = read_manifest(folder)
-    if manifest is None:
-        if any(not (e.name.startswith(SCRATCH_PREFIX) or e.name in DESKTOP_LITTER) for e in folder.iterdir()):
-            raise InputError(
-                f"--out {folder} holds files that auxo did not write. Name a new or empty folder."
-            )
-    elif "written" not in manifest:
-        raise InputError(
-            f"--out {folder} is a part of the result in the folder above it. Name another folder."
-        )
-
-
-@contextmanager
-def replacing(out: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield an empty folder, whose files replace the last result in `out` once the block succeeds.
-
-    The block must write a manifest there.
-    """
-    check_output_folder(out)
-    folder = Path(out).expanduser()
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / LOCK):
-            for abandoned in folder.glob(f"{SCRATCH_PREFIX}staging-*"):
-                shutil.rmtree(abandoned)
-            with tempfile.TemporaryDirectory(prefix=f"{SCRATCH_PREFIX}staging-", dir=folder) as staging:
-                yield Path(staging)
-                _publish(Path(staging), folder)
-    except BaseException as error:
-        if is_new and {entry.name for entry in folder.iterdir()} <= {LOCK}:
-            shutil.rmtree(folder, ignore_errors=True)
-        if isinstance(error, OSError):
-            raise AuxoError(
-                f"The result could not be written to {folder}: {error.strerror or error}."
-            ) from error
-        raise
-
-
-def _publish(staging: Path, folder: Path) -> None:
-    manifest = read_manifest(staging)
-    assert manifest is not None
-    new = {path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()} - {MANIFEST}
-    old = {name for name in (read_manifest(folder) or {}).get("written", []) if _stays_inside(name)}
-    for name in sorted(new - old):
-        if os.path.lexists(folder / name):
-            raise InputError(
-                f"{folder / name} was not written by auxo, and the result needs its name. Move it."
-            )
-    write_manifest(staging, manifest | {"written": sorted(new)})
-
-    # From here until the last rename the folder is known as ours, but does not load.
-    write_manifest(folder, {"unfinished": True, "written": sorted(old | new)})
-    for name in sorted(old, key=_manifests_last, reverse=True):
-        (folder / name).unlink(missing_ok=True)
-    for parent in sorted(
-        {parent for name in old for parent in PurePosixPath(name).parents[:-1]}, reverse=True
-    ):
-        with suppress(OSError):  # it holds something of the user's
-            (folder / parent).rmdir()
-    for name in [*sorted(new, key=_manifests_last), MANIFEST]:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (staging / name).replace(folder / name)
-
-
-def _manifests_last(name: str) -> tuple[bool, int]:
-    return PurePosixPath(name).name == MANIFEST, -name.count("/")
-
-
-def _stays_inside(name: str) -> bool:
-    return not PurePosixPath(name).is_absolute() and ".." not in PurePosixPath(name).parts
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(f"{type(value).__name__} cannot be stored in {MANIFEST}")

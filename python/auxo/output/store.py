@@ -1,128 +1,92 @@
-"""The files of a result, and reading them back. Whatever concerns one person goes below people/."""
+"""The files of a result. Whatever concerns one person, or too few, goes below people/."""
 
-import os
 import platform
 import re
 import sys
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from importlib import import_module
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import auxo
-from auxo.errors import InputError
 from auxo.figures import Figure, drawing
-from auxo.output.draws import read_draws, write_draws
-from auxo.output.folder import MANIFEST, read_manifest, replacing, write_manifest
-from auxo.output.migrations import upgrade
+from auxo.output.disclosure import Rule
+from auxo.output.draws import write_draws
+from auxo.output.folder import OutputFolder
+from auxo.output.manifest import PEOPLE, write_manifest
+from auxo.output.shareable import WHOLE, shareable
 from auxo.report import render_report
-from auxo.tables.write import column_kinds, read_own_csv, write_csv
+from auxo.tables.write import column_kinds, write_csv
 
 if TYPE_CHECKING:
     from auxo.result import Result
 
-PEOPLE = "people"
 RECORDED_LIBRARIES = ["numpy", "pandas", "scipy", "cmdstanpy", "arviz_stats", "plotnine", "numba"]
 
 
-def save(result: "Result", out: str | os.PathLike[str], formats: Sequence[str]) -> None:
-    began = time.perf_counter()
-    with replacing(out) as root:
-        places = list(_places(result, Path(), illustrated=bool(formats)))
-        figures = {
-            where: {
-                root / (PEOPLE if figure.shows_people else "") / where / "figures" / safe_name(name): figure
-                for name, figure in (part.figures() if illustrated else {}).items()
-            }
-            for part, where, illustrated in places
-        }
-        with drawing({stem: figure for own in figures.values() for stem, figure in own.items()}, formats):
-            manifests = [_write_data(part, root / where, root / PEOPLE / where) for part, where, _ in places]
+@dataclass(frozen=True, eq=False)
+class _Place:
+    """A result or one of its parts, with its folders and its figures by path."""
+
+    result: "Result"
+    folder: Path
+    people: Path
+    figures: dict[Path, Figure]
+    reported: bool
+
+
+def save(result: "Result", out: OutputFolder, formats: Sequence[str], rule: Rule) -> None:
+    began, shared = time.perf_counter(), shareable(result, rule)
+    with out.replacing() as root:
+        people, drawn = root / PEOPLE, bool(formats)
+        places = list(_places(shared.result if shared.withheld else result, root, people, drawn, True))
+        extras = {place: {"whole_in_people": bool(shared.withheld)} for place in places}
+        if shared.withheld:
+            places += _places(result, people / WHOLE, people, drawn, shared.lacks_an_answer)
+        with drawing({stem: figure for place in places for stem, figure in place.figures.items()}, formats):
+            manifests = [_write_data(place.result, place.folder, place.people) for place in places]
 
         pictures: dict[int, list[tuple[Figure, bytes]]] = {
-            id(part): [
+            id(place.result): [
                 (figure, Path(f"{stem}.png").read_bytes())
-                for stem, figure in figures[where].items()
+                for stem, figure in place.figures.items()
                 if not figure.shows_people
             ]
-            for part, where, _ in places
+            for place in places
         }
-        for (part, where, _), manifest in zip(places, manifests, strict=True):
-            page = render_report(part, lambda shown: pictures[id(shown)])
-            (root / where / "report.html").write_text(page, encoding="utf-8", errors="replace")
-            write_manifest(root / where, manifest | {"seconds_saving": time.perf_counter() - began})
-
-
-def load(path: str | os.PathLike[str]) -> "Result":
-    """Read a result back. One that was sent on without people/ loads without its tables of people."""
-    folder = Path(path).expanduser()
-    manifest = read_manifest(folder)
-    if manifest is None:
-        reason = f"it has no {MANIFEST} written by auxo" if folder.is_dir() else "there is no such folder"
-        raise InputError(f"{folder} is not a saved result: {reason}.")
-    if manifest.get("unfinished"):
-        raise InputError(f"{folder} was interrupted while it was being written. Run the command again.")
-    if "kind" not in manifest:
-        raise InputError(f"{folder} holds exported programs, not a result.")
-    stored, people = manifest["contents"], folder / manifest["people_folder"]
-    has_people = people.is_dir()
-
-    def whole(place: Path, name: str) -> Path:
-        size = stored["people_bytes" if place is people else "bytes"][name]
-        if not (place / name).is_file() or (place / name).stat().st_size != size:
-            raise InputError(
-                f"{place / name} is missing or has changed since it was written, so it is not loaded."
-            )
-        return place / name
-
-    def tables(place: Path, kinds: dict[str, dict[str, str]]) -> dict[str, Any]:
-        return {name: read_own_csv(whole(place, f"{name}.csv"), columns) for name, columns in kinds.items()}
-
-    groups = read_draws(whole(folder, "draws.nc"), stored["draws"]) if stored["draws"] else {}
-    files = {
-        name: whole(*_file_place(name, folder, people)).read_bytes().decode()
-        for name in stored["files"]
-        if has_people or not name.startswith(f"{PEOPLE}/")
-    }
-    shared_tables = tables(folder, stored["tables"])
-    upgrade(manifest, files, shared_tables)
-    return _result_class(manifest, folder)(
-        info=manifest["info"],
-        tables=shared_tables,
-        people=tables(people, stored["people"]) if has_people else {},
-        draws=groups.get("posterior", {}),
-        sample_stats=groups.get("sample_stats", {}),
-        people_arrays={
-            name: np.load(whole(people, f"{name}.npy")) for name in stored["people_arrays"] if has_people
-        },
-        problems=manifest["problems"],
-        notes=manifest["notes"],
-        files=files,
-        parts={name: load(folder / where) for name, where in stored["parts"].items()},
-    )
+        for place, manifest in zip(places, manifests, strict=True):
+            if place.reported:
+                page = render_report(place.result, lambda shown: pictures[id(shown)])
+                (place.folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+            saving = {"min_people": rule.min_people, "seconds_saving": time.perf_counter() - began}
+            write_manifest(place.folder, manifest | extras.get(place, {}) | saving)
 
 
 def safe_name(label: str) -> str:
     """A file name for a user's label; a checksum keeps apart labels that lose characters."""
     name = re.sub(r"[^\w=+.,-]|^[.-]|\.$", "_", label)[:60]
     name = name.encode(sys.getfilesystemencoding(), "replace").decode().replace("?", "_")
-    is_reserved = name.casefold() in {PEOPLE, "figures", ""}
+    is_reserved = name.casefold() in {PEOPLE, WHOLE, "figures", ""}
     return name if name == label and not is_reserved else f"{name}-{zlib.crc32(label.encode()):08x}"
 
 
-def _places(result: "Result", where: Path, illustrated: bool) -> Iterator[tuple["Result", Path, bool]]:
-    yield result, where, illustrated
+def _places(result: "Result", folder: Path, people: Path, drawn: bool, reported: bool) -> Iterator[_Place]:
+    figures = {
+        (people if figure.shows_people else folder) / "figures" / safe_name(name): figure
+        for name, figure in (result.figures() if drawn else {}).items()
+        if reported or figure.shows_people
+    }
+    yield _Place(result, folder, people, figures, reported)
     for name, part in result.parts.items():
-        yield from _places(
-            part, where / safe_name(result.part_name(name)), illustrated and result.shows_parts
-        )
+        own = safe_name(result.part_name(name))
+        yield from _places(part, folder / own, people / own, drawn and result.shows_parts, reported)
 
 
-def _file_place(name: str, folder: Path, people: Path) -> tuple[Path, str]:
+def file_place(name: str, folder: Path, people: Path) -> tuple[Path, str]:
     return (people, name.removeprefix(f"{PEOPLE}/")) if name.startswith(f"{PEOPLE}/") else (folder, name)
 
 
@@ -145,7 +109,7 @@ def _write_data(result: "Result", folder: Path, people: Path) -> dict[str, Any]:
     for name, values in result.people_arrays.items():
         np.save(new_file(people, f"{name}.npy"), values, allow_pickle=False)
     for name, text in result.files.items():
-        new_file(*_file_place(name, folder, people)).write_bytes(text.encode())
+        new_file(*file_place(name, folder, people)).write_bytes(text.encode())
     groups = {
         title: g for title, g in [("posterior", result.draws), ("sample_stats", result.sample_stats)] if g
     }
@@ -163,7 +127,6 @@ def _write_data(result: "Result", folder: Path, people: Path) -> dict[str, Any]:
         "notes": result.notes,
         "info": result.info,
         "versions": _versions(),
-        "people_folder": Path(os.path.relpath(people, folder)).as_posix(),
         "contents": {
             "tables": {name: column_kinds(table) for name, table in result.tables.items()},
             "people": {name: column_kinds(table) for name, table in result.people.items()},
@@ -181,15 +144,3 @@ def _versions() -> dict[str, str]:
     used = [name for name in RECORDED_LIBRARIES if name in sys.modules]
     libraries = {name: getattr(sys.modules[name], "__version__", "unknown") for name in used}
     return {"auxo": auxo.__version__, "python": platform.python_version(), **libraries}
-
-
-def _result_class(manifest: dict[str, Any], folder: Path) -> type["Result"]:
-    from auxo.result import KINDS
-
-    if manifest["kind"] not in KINDS and manifest["module"].startswith("auxo."):
-        import_module(manifest["module"])
-    if manifest["kind"] not in KINDS:
-        raise InputError(
-            f"{folder} holds a result of kind {manifest['kind']!r}, which this auxo does not know."
-        )
-    return KINDS[manifest["kind"]]

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from filelock import FileLock, Timeout
 
 from auxo.errors import InputError
-from auxo.output.folder import SCRATCH_PREFIX
+from auxo.output.destination import SCRATCH_PREFIX
 
 JOURNAL = f"{SCRATCH_PREFIX}replicates.jsonl"
 

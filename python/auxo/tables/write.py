@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from auxo.errors import InputError
 from auxo.tables.table import NUMBER
 
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first. Text that already has
@@ -25,7 +24,7 @@ def column_kinds(frame: pd.DataFrame) -> dict[str, str]:
 
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write UTF-8 at full precision, without the index. The file appears whole or not at all."""
+    """Write UTF-8 at full precision, without the index. A user's path goes through `OutputFile`."""
     columns, needs_quotes = [], False
     for (_, column), kind in zip(frame.infer_objects().items(), column_kinds(frame).values(), strict=True):
         if kind in {"text", "logical"}:
@@ -38,25 +37,12 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         include_header=False, quoting_style="needed" if needs_quotes else "none"
     )
 
-    path = Path(path).expanduser()
-    if path.is_dir():
-        raise InputError(f"--out {path} is a folder. Name a file, such as {path / 'table.csv'}.")
-    is_stream = path.exists() and not path.is_file()  # a pipe or a terminal must not be renamed over
-    path = path if is_stream else path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path if is_stream else path.with_name(f".auxo-{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as stream:
-            stream.write(header.getvalue().encode())
-            # Given an empty first batch, as after a concatenation, pyarrow writes uninitialised memory.
-            for batch in pa.table(columns, names=list(map(str, frame.columns))).to_batches():
-                if batch.num_rows:
-                    pyarrow.csv.write_csv(batch, stream, options)
-        if not is_stream:
-            partial.replace(path)
-    finally:
-        if not is_stream:
-            partial.unlink(missing_ok=True)
+    with open(path, "wb") as stream:
+        stream.write(header.getvalue().encode())
+        # Given an empty first batch, as after a concatenation, pyarrow writes uninitialised memory.
+        for batch in pa.table(columns, names=list(map(str, frame.columns))).to_batches():
+            if batch.num_rows:
+                pyarrow.csv.write_csv(batch, stream, options)
 
 
 def read_own_csv(path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
