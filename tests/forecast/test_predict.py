@@ -135,7 +135,7 @@ def test_short_extrapolations_are_marked_and_long_ones_refused(fit):
     forecast = predict(fit, targets(list("abc"), [1.8, 7, 12.2]), simulations=2)
     assert forecast.table["extrapolated"].tolist() == [True, False, True]
     assert forecast.table["height"].is_monotonic_increasing
-    with pytest.raises(auxo.InputError, match=r"row 2: age 13 is outside the fitted ages, 2 to 11\.9"):
+    with pytest.raises(auxo.InputError, match=r"row 2: age 13 is outside the fitted ages, 2 to 12"):
         predict(fit, targets(["a", "b"], [7, 13]))
 
 

@@ -1,6 +1,5 @@
 """Cluster probabilities for new children, from a saved fit."""
 
-import os
 from collections import Counter
 from typing import Any
 
@@ -11,20 +10,19 @@ from auxo.clusters.outcome import Outcome, Scale
 from auxo.clusters.result import ClusterResult
 from auxo.errors import InputError
 from auxo.lms import load_reference
+from auxo.output.entry import writes_table
 from auxo.progress import log, stage
 from auxo.result import FitLike, Result, open_strata
-from auxo.tables import write_csv
 from auxo.tables.read import TableLike
 from auxo.visits import Selection, Visits, in_natural_order, load_visits
 
 MARGIN = 0.05  # of the fitted span: how far the first and last segments are extended
 
 
+@writes_table("classify")
 def classify(
     fit: FitLike,
     table: TableLike,
-    *,
-    out: str | os.PathLike[str] | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
     """One row for each child in `table`: the visits used, the likeliest cluster, and each one's probability.
@@ -54,8 +52,6 @@ def classify(
     children = found.get("") if selection.by is None else None
     if children is None:
         children = pd.concat(found, names=["stratum"]).reset_index("stratum").reset_index(drop=True)
-    if out is not None:
-        write_csv(children, out)
     return children
 
 

@@ -1,6 +1,5 @@
 """From a table to a result: read and check, sample, summarise."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +12,7 @@ from auxo.clusters.profiles import per_child, profile_table
 from auxo.errors import InputError
 from auxo.identity import check_same_spelling, read_ids
 from auxo.lms import Reference, load_reference
-from auxo.output.folder import check_output_folder
+from auxo.output.entry import writes_result
 from auxo.progress import stage
 from auxo.result import Result, fit_strata
 from auxo.tables import read_table
@@ -35,6 +34,7 @@ class Study:
     fixed_knots: bool
 
 
+@writes_result("cluster")
 def cluster(
     table: TableLike,
     *,
@@ -51,7 +51,6 @@ def cluster(
     children_id: str | None = None,
     max_sweeps: int | None = None,
     seed: int = 1,
-    out: str | os.PathLike[str] | None = None,
     **reading: Any,
 ) -> Result:
     """Find clusters of growth. The arguments are named like the flags of `auxo cluster`."""
@@ -63,7 +62,6 @@ def cluster(
         raise InputError("--children gives columns for --describe, which names none.")
     if male is not None and lms is None:
         raise InputError("--male says how to use an LMS table, and --lms gives none.")
-    check_output_folder(out)
 
     with stage("Reading the table"):
         selection = Selection(**reading)
@@ -92,7 +90,7 @@ def cluster(
     def fit_one(rows: Visits) -> Result:
         return fit_study(prepare(rows), reference, described, max_sweeps, seed)
 
-    return fit_strata(visits, fit_one, check=prepare).save(out)
+    return fit_strata(visits, fit_one, check=prepare)
 
 
 def fit_study(

@@ -7,6 +7,7 @@ import pandas as pd
 
 from auxo.errors import InputError
 from auxo.lms import Reference, sex_codes
+from auxo.output.disclosure import rounded_range
 from auxo.visits import Visits
 
 WHO_LIMIT = 6
@@ -58,7 +59,7 @@ class Scale:
     @classmethod
     def learn(cls, age: np.ndarray, values: np.ndarray, knots: int, z_score: bool) -> "Scale":
         """A z-score stays as it is. Any other outcome loses its trend, and gets an SD of 1 for its age."""
-        ages = cls(float(age.min()), float(age.max()))
+        ages = cls(*rounded_range(age))
         if z_score:
             return ages
         time, centre = ages.time(age), values.mean()

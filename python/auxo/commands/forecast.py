@@ -6,10 +6,13 @@ from typing import Any
 from auxo.commands.common import (
     FAILED_DIAGNOSTICS,
     Subparsers,
+    add_file_flags,
     add_fit_flags,
     add_output_flags,
     add_seed_flag,
     deliver,
+    inputs_of,
+    output_file,
     output_path,
 )
 from auxo.commands.reading import add_table_flags, selection_options
@@ -34,7 +37,7 @@ def add_simulate_parser(subparsers: Subparsers) -> None:
         "--children", type=positive_integer, default=11_532, metavar="N", help="(default: %(default)s)"
     )
     add_seed_flag(parser)
-    parser.add_argument("--out", type=output_path, required=True, metavar="FILE.csv", help="the register")
+    add_file_flags(parser, "the register")
     parser.add_argument(
         "--target", type=output_path, metavar="FILE.csv", help="the next year (default: FILE_target.csv)"
     )
@@ -116,13 +119,7 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_argument("--male", metavar="LEVEL", help="the boys' value, if it is not male, m or 1")
     flags = parser.add_argument_group("output")
-    flags.add_argument(
-        "--out",
-        type=output_path,
-        required=True,
-        metavar="FILE.csv",
-        help="the population goes to FILE_population.csv",
-    )
+    add_file_flags(flags, "the population goes to FILE_population.csv")
     flags.add_argument("--draws", type=output_path, metavar="FILE.csv", help="also write the joint draws")
     flags.add_argument(
         "--chart", action="append", default=[], metavar="ID", help="chart this child beside --out; repeatable"
@@ -156,33 +153,24 @@ def _fit(args: argparse.Namespace) -> int:
 
 def _predict(args: argparse.Namespace) -> int:
     from auxo.forecast import predict
-    from auxo.forecast.output import check_output_file
+    from auxo.forecast.output import claim_files
 
-    inputs = [args.target, args.history, args.bmi_reference]
-    check_output_file(args.out, [*inputs, args.draws])
-    check_output_file(args.draws, inputs, "--draws")
+    claim_files(args.out, args.draws, args.chart, inputs_of(args), args.overwrite)
     forecast = predict(args.fit, args.target, **_options(args, ["method", *FORECAST_FLAGS, *REFERENCE_FLAGS]))
-    written = forecast.write(args.out, args.draws, args.chart)
+    written = forecast.write(args.out, args.draws, args.chart, args.overwrite)
     print(f"\n{forecast}\n\nWrote {', '.join(map(str, written))}.")
     return 0 if forecast.sound else FAILED_DIAGNOSTICS
 
 
 def _check(args: argparse.Namespace) -> int:
-    from auxo.forecast.checking import check, check_check_folder
+    from auxo.forecast.checking import check
 
-    check_check_folder(args.out)
     return deliver(lambda: check(args.fit, args.target, **_options(args, FORECAST_FLAGS)), args)
 
 
 def _simulate(args: argparse.Namespace) -> int:
-    from auxo.forecast.output import beside, check_output_file
-    from auxo.forecast.simulate import simulate_register
-    from auxo.tables import write_csv
+    from auxo.forecast.simulate import write_register
 
-    check_output_file(args.out, [])
-    paths = [args.out, args.target or beside(args.out, "target")]
-    check_output_file(paths[1], paths[:1], "--target")
-    for table, path in zip(simulate_register(args.children, args.seed), paths, strict=True):
-        write_csv(table, path)
+    for table, path in write_register(output_file(args), args.target, args.children, args.seed):
         print(f"Wrote {len(table):,} visits of {table['id'].nunique():,} children to {path}.")
     return 0

@@ -13,6 +13,7 @@ from auxo.cmdstan.draws import Draws
 from auxo.errors import InputError
 from auxo.forecast.design import FEWEST_REVISITED, Design
 from auxo.forecast.measurements import SIZES, Children, Measures
+from auxo.output.disclosure import rounded_range
 from auxo.visits import Visits
 
 DEFAULT_BANDS = "2-5,6-11"
@@ -127,7 +128,7 @@ def design_banded(
         "correlation": np.tile(np.kron(np.eye(2), [[1, 0.6], [0.6, 1]]), (len(bands), 1, 1)),
         "noise": np.square(scatter / 4),
     }
-    youngest, oldest = rows["years"].min(), rows["years"].max()
+    youngest, oldest = rounded_range(rows["years"])
     spans = [[max(first, youngest), min(last + 1, oldest)] for first, last in bands]
     reach = [[max(first - MARGIN, 0), last + MARGIN] for first, last in spans]
     children = Children.of(rows, np.empty((len(visits.ids), 0)))

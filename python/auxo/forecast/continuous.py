@@ -14,6 +14,7 @@ from auxo.forecast.ages import clock, years_at
 from auxo.forecast.covariates import Covariate, learn_covariates
 from auxo.forecast.design import FEWEST_REVISITED, Design
 from auxo.forecast.measurements import SIZES, Children, Measures, check_visit_counts
+from auxo.output.disclosure import rounded_range
 from auxo.visits import Visits
 
 # On the growth clock: the spacing of each set of knots, and how far past the data forecasts may go.
@@ -79,7 +80,7 @@ def design_continuous(
         if not covariate.levels and visits.columns[covariate.name].nunique() <= MOST_CODES
     ]
 
-    span = [rows["years"].min(), rows["years"].max()]
+    span = list(rounded_range(rows["years"]))
     reach = np.maximum(years_at(clock(span) + np.array([-MARGIN, MARGIN])), 0).round(6)
     priors = priors or ContinuousPriors()
     settings = {

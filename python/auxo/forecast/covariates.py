@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from auxo.errors import InputError
+from auxo.output.disclosure import rounded_range
 from auxo.tables import Table
 from auxo.visits import Visits, in_natural_order
 
@@ -61,8 +62,8 @@ def learn_covariates(visits: Visits, names: Sequence[str]) -> tuple[list[Covaria
         if values.nunique() < 2:
             raise InputError(f"{visits.source}: covariate {name!r} is the same for every child.")
         if pd.api.types.is_float_dtype(values):
-            margin = (values.max() - values.min()) / 2
-            limits = [values.min() - margin, values.max() + margin]
+            low, high = rounded_range(values)
+            limits = [low - (high - low) / 2, high + (high - low) / 2]
             # Two SDs put a number on the scale of a factor (Gelman 2008), so one prior suits both.
             covariate = Covariate(name, [], [values.mean()], 2 * values.std(), limits)
         else:

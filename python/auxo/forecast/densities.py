@@ -67,7 +67,9 @@ def _smoothed(samples: dict[str, np.ndarray]) -> Iterator[tuple[str, list[np.nda
     observed = samples[SOURCES[0]]
     count, dimensions = observed.shape
     width = np.maximum(observed.std(axis=0), 0.01) * count ** (-1 / (dimensions + 4))
-    limits = np.array([np.quantile(sample, [0.002, 0.998], axis=0) for sample in samples.values()])
+    # The observed extremes are single children's, so they do not set the grid.
+    usual = observed.mean(axis=0) + np.outer([-2, 2], observed.std(axis=0))
+    limits = np.array([usual, *(np.quantile(samples[name], [0.002, 0.998], axis=0) for name in SOURCES[1:])])
     edges = np.linspace(
         limits[:, 0].min(axis=0) - 2 * width, limits[:, 1].max(axis=0) + 2 * width, POINTS + 1
     ).T

@@ -1,6 +1,5 @@
 """auxo forecast fit: table, Stan data, draws, summaries."""
 
-import os
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
@@ -19,7 +18,7 @@ from auxo.forecast.growth import population_tables
 from auxo.forecast.measurements import Measures
 from auxo.forecast.posterior import sample_posterior, score_children
 from auxo.forecast.result import ForecastFit, ForecastStrata
-from auxo.output.folder import check_output_folder
+from auxo.output.entry import writes_result
 from auxo.progress import stage
 from auxo.result import Result, fit_strata
 from auxo.sampling.posterior import Budget
@@ -30,6 +29,7 @@ FEWEST_MAX_VISITS = 1000
 ADVICE = "Look for wrong values with `auxo inspect`, or fit fewer ages or covariates."
 
 
+@writes_result("forecast fit")
 def fit(
     table: TableLike,
     *,
@@ -46,7 +46,6 @@ def fit(
     priors: BandedPriors | ContinuousPriors | None = None,
     prior_only: bool = False,
     seed: int = 1,
-    out: str | os.PathLike[str] | None = None,
     **selection: Any,
 ) -> Result:
     """Fit height and weight. Arguments are named like the flags; `selection` takes id, age, by and so on.
@@ -54,7 +53,6 @@ def fit(
     `priors` replaces the model's default priors, and `prior_only` samples from them alone.
     """
     check_seed(seed)
-    check_output_folder(out)
     measures = Measures(height, weight, height_unit, weight_unit, keep_suspect)
     chosen = Selection(keep_suspect=keep_suspect, **selection)
     factors = as_list(factor)
@@ -98,7 +96,7 @@ def fit(
         check=design_of,
         combine=ForecastStrata,
     )
-    return result.save(out)
+    return result
 
 
 def _fit_design(design: Design, name: str, measures: Measures, prior_only: bool, seed: int) -> ForecastFit:

@@ -23,6 +23,7 @@ def population_tables(engine: Engine, design: Design) -> dict[str, pd.DataFrame]
     grid = np.concatenate([_grid(*span) for span in design.info["spans"]])
     rows = pd.DataFrame(children.visits, columns=["years", "height", "weight"])
     rows = rows.assign(bmi=bmi_of(rows["height"], rows["weight"]), year=rows["years"].astype(int))
+    rows["child"] = children.visit_child
     # Evenly spaced rows stand for a year's mix of covariates and exact ages.
     order = np.lexsort([rows["years"], *children.covariates[children.visit_child].T, rows["year"]])
     stand_ins = np.concatenate(
@@ -60,6 +61,7 @@ def population_tables(engine: Engine, design: Design) -> dict[str, pd.DataFrame]
                     "outcome": outcome,
                     "age": seen.index * per_year,
                     "n": seen["count"],
+                    "people": rows["child"].where(rows[outcome].notna()).groupby(rows["year"]).nunique(),
                     "observed_mean": seen["mean"],
                     "model_mean": means.mean(axis=1),
                     "observed_sd": seen["std"],

@@ -15,9 +15,10 @@ from auxo.forecast.distribution import Predictive
 from auxo.forecast.engine import Engine
 from auxo.forecast.measurements import OUTCOMES
 from auxo.forecast.obesity import CONDITIONS, read_reference
-from auxo.forecast.output import Forecast, check_output_file
+from auxo.forecast.output import Forecast, claim_files
 from auxo.forecast.population import outcomes_of, population_table
 from auxo.forecast.targets import Cases, Fit, match
+from auxo.output.destination import inputs_among
 from auxo.progress import stage
 from auxo.result import FitLike
 from auxo.tables.read import TableLike
@@ -47,6 +48,7 @@ def predict(
     male: str | None = None,
     seed: int = 1,
     out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     **reading: Any,
 ) -> Forecast:
     """Forecast each row of `target` from a fit or its folder. Arguments are named like the flags.
@@ -57,7 +59,9 @@ def predict(
         raise InputError(f"--method is {method!r}; choose from {', '.join(METHODS)}.")
     check_level(level)
     check_seed(seed)
-    check_output_file(out, [target, history, bmi_reference])
+    inputs = inputs_among({"fit": fit, "target": target, "history": history, "reference": bmi_reference})
+    if out is not None:
+        claim_files(out, inputs=inputs, overwrite=overwrite)
     with stage("Reading the tables"):
         opened = Fit.open(fit, reading)
         table, selection, _ = opened.read_targets(target)
@@ -115,10 +119,11 @@ def predict(
         level=level,
         selection=selection,
         cases=cases,
+        inputs=inputs,
         describe=lambda case: summarise_targets([case], plug_in, level),
     )
     if out is not None:
-        forecast.write(out)
+        forecast.write(out, overwrite=overwrite)
     return forecast
 
 

@@ -24,13 +24,15 @@ class Inspection(Result):
     def findings(self) -> list[str]:
         rows, ages, counts = self.info["rows"], self.info["ages"], self.tables["visits_per_person"]
         visits = np.repeat(counts["visits"], counts["people"])
+        each = self.info.get("visits") or {"median": np.median(visits), "once": (visits == 1).sum()}
+        span = f", from {visits.min()} to {visits.max()}" if len(visits) == rows["people"] else ""
         suspect = int(self.tables["suspect_counts"]["rows"].sum())
         return [
             f"{rows['people']:,} people have {rows['used']:,} visits, at {ages['distinct']:,} ages "
             f"from {number(ages['youngest'])} to {number(ages['oldest'])} "
             f"{self.info['selection']['age_unit']}.",
-            f"Visits per person: median {np.median(visits):g}, from {visits.min()} to {visits.max()}. "
-            f"People with one visit: {(visits == 1).sum():,}. Fits keep them.",
+            f"Visits per person: median {each['median']:g}{span}. "
+            f"People with one visit: {each['once']:,}. Fits keep them.",
             f"Suspect values: {suspect:,}. None was changed; check them against the source."
             if suspect
             else "No value looks suspect.",
@@ -54,19 +56,26 @@ class Inspection(Result):
 
     def figures(self) -> dict[str, Figure]:
         figures = {}
-        if len(percentiles := self.tables.get("percentiles", pd.DataFrame())):
+        if len(percentiles := self._shown_percentiles()):
             caption = "The median by age, with a band from the 10th to the 90th percentile."
             figures["percentiles"] = Figure(self._percentiles, caption, size=_size(percentiles))
         if len(lines := self.people.get("trajectories", pd.DataFrame())):
             caption = "The trajectories of up to 100 people, chosen at random."
             figures["trajectories"] = Figure(self._trajectories, caption, True, _size(lines))
-        return figures | {"visits": Figure(self._visits, "People by their number of visits.", size=(7, 2.8))}
+        if len(self.tables["visits_per_person"]):
+            figures["visits"] = Figure(self._visits, "People by their number of visits.", size=(7, 2.8))
+        return figures
+
+    def _shown_percentiles(self) -> pd.DataFrame:
+        """The band closes on the median where its edges are withheld."""
+        rows = self.tables.get("percentiles", pd.DataFrame(columns=["p10", "median", "p90"]))
+        return rows.fillna({"p10": rows["median"], "p90": rows["median"]}).dropna(subset="median")
 
     def _percentiles(self) -> "plotnine.ggplot":
         import plotnine as p9
 
         return (
-            self._by_age(self.tables["percentiles"], "median")
+            self._by_age(self._shown_percentiles(), "median")
             + p9.geom_ribbon(p9.aes(ymin="p10", ymax="p90"), fill=PALETTE[0], alpha=0.2)
             + p9.geom_line(colour=PALETTE[0], size=0.8)
         )
