@@ -1,6 +1,7 @@
 """Posterior summaries, and the bar that draws must pass to be called sound."""
 
 from collections.abc import Mapping
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,11 @@ MIN_ESS = 400
 MAX_PARETO_K = 0.7
 INTERVAL = (0.025, 0.975)
 CENTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
+
+
+def import_diagnostics() -> None:
+    """For a caller with time to spare before it needs them."""
+    import_module("arviz_stats.base")
 
 
 def summarise(draws: Mapping[str, np.ndarray]) -> pd.DataFrame:
@@ -38,14 +44,16 @@ def smallest_ess(summary: pd.DataFrame) -> float:
     return float(summary[["ess_bulk", "ess_tail"]].fillna(0).to_numpy().min())
 
 
-def convergence_problems(summary: pd.DataFrame, min_ess: float = MIN_ESS) -> list[str]:
+def convergence_problems(
+    summary: pd.DataFrame, min_ess: float = MIN_ESS, max_rhat: float = MAX_RHAT
+) -> list[str]:
     """What keeps these draws from being sound, in plain words. An undefined value fails."""
     problems = []
     by_name = summary.set_index("parameter")
     rhat = by_name["rhat"].fillna(np.inf)
-    if rhat.max() > MAX_RHAT:
+    if rhat.max() > max_rhat:
         problems.append(
-            f"The chains disagree: R-hat is {rhat.max():.3f} for {rhat.idxmax()}, above {MAX_RHAT}."
+            f"The chains disagree: R-hat is {rhat.max():.3f} for {rhat.idxmax()}, above {max_rhat}."
         )
     ess = by_name[["ess_bulk", "ess_tail"]].fillna(0).min(axis=1)
     if ess.min() < min_ess:

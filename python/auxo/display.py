@@ -22,6 +22,11 @@ def number(value: float, error: float | None = None) -> str:
     return f"{value:.2e}" if decimals > 7 else f"{value:z.{max(decimals, 0)}f}"
 
 
+def plain(value: float) -> str:
+    """A round or typed number as it stands, never with an exponent."""
+    return f"{value:z.10f}".rstrip("0").rstrip(".")
+
+
 def for_display(table: pd.DataFrame) -> pd.DataFrame:
     """The table as text. Where a row has an `sd` or `se`, its estimates are rounded to suit it."""
     errors = next((table[name].astype(float) for name in ("sd", "se") if name in table), [None] * len(table))

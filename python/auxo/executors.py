@@ -60,6 +60,21 @@ def as_finished[Key, Value](
         raise AuxoError("The scheduler cancelled the work, or the connection to it was lost.") from error
 
 
+def run_jobs[Value](
+    function: Callable[..., Value], jobs: Mapping[str, tuple[Any, ...]], executor: Executor | None
+) -> dict[str, Value]:
+    """Each job's result, in the order of the jobs. Without an executor, they run here in turn."""
+    if executor is not None:
+        done = dict(as_finished(executor, function, jobs))
+        return {name: done[name] for name in jobs}
+    done = {}
+    for name, job in jobs.items():
+        if len(jobs) > 1:
+            log.info(name)
+        done[name] = function(*job)
+    return done
+
+
 def _work[Value](version: str, function: Callable[..., Value], *arguments: Any) -> Value:
     if version != auxo.__version__:
         raise AuxoError(f"A worker has auxo {auxo.__version__} and this machine has {version}. Install one.")

@@ -46,13 +46,10 @@ def render_report(result: "Result", pictures_of: Pictures) -> str:
 
 def _body(result: "Result", pictures_of: Pictures) -> Iterator[str]:
     yield _element("h1", result.title())
-    if not result.sound:
-        yield (
-            '<p class="warning">This result failed its diagnostics. Do not rely on it as it stands: '
-            '<a href="#diagnostics">see what failed and what to do</a>.</p>'
-        )
-    if findings := result.findings():
-        yield f'<section id="findings">{"".join(_element("p", finding) for finding in findings)}</section>'
+    headlines = [f'<p class="warning">{escape(warning)}</p>' for warning in result.warnings()]
+    headlines += [_element("p", finding) for finding in result.findings()]
+    if headlines:
+        yield f'<section id="findings">{"".join(headlines)}</section>'
     yield from _evidence(result, pictures_of, "h2")
     parts = {result.part_name(name): part for name, part in result.parts.items() if result.shows_parts}
     for name, part in parts.items():

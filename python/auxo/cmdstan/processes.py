@@ -6,12 +6,16 @@ import signal
 import subprocess
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 
 POLL_SECONDS = 0.002
 _groups: set[int] = set()  # of every process that is running, for end_all
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ def run_all(
                 _groups.add(running[index].pid)
             if deadline is not None and time.monotonic() > deadline:
                 raise TimeoutError
+            if (abandoned := _abandoned.get()) is not None and abandoned.is_set():
+                raise CancelledError
             time.sleep(POLL_SECONDS)
             for index in [index for index, process in running.items() if process.poll() is not None]:
                 _groups.discard(running[index].pid)
@@ -55,6 +61,17 @@ def run_all(
             _end(process.pid)
             process.wait()
     return statuses
+
+
+@contextlib.contextmanager
+def beside[Value](work: Callable[[], Value]) -> Iterator[Future[Value]]:
+    """Do the work in a thread while the block runs. Leaving the block ends any processes that it has left."""
+    abandoned = Event()
+    with ThreadPoolExecutor(1, initializer=_abandoned.set, initargs=(abandoned,)) as thread:
+        try:
+            yield thread.submit(work)
+        finally:
+            abandoned.set()
 
 
 def end_all() -> None:

@@ -74,11 +74,15 @@ class Model:
         return "{" + ",\n".join(f'"{name}": {text}' for name, text in fields.items()) + "}\n"
 
     def optimize(
-        self, starts: Sequence[Point], changes: Sequence[Data] | None = None, iterations: int = 500
+        self,
+        starts: Sequence[Point],
+        changes: Sequence[Data] | None = None,
+        iterations: int = 500,
+        tolerance: float = 1e-6,
     ) -> list[Optimum | None]:
         """Climb from each start. A start at which the density is not finite gives None."""
         # Stan's own limits are relative to the log density, and stop far short of a large table's mode.
-        limits = ["tol_obj=1e-6", "tol_rel_obj=1", "tol_rel_grad=1"]
+        limits = [f"tol_obj={tolerance}", "tol_rel_obj=1", "tol_rel_grad=1"]
         method = [
             "optimize",
             "algorithm=bfgs",

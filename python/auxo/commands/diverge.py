@@ -5,10 +5,11 @@ import argparse
 from auxo.commands.common import (
     Subparsers,
     add_executor_flags,
+    add_file_flags,
     add_fit_flags,
     add_seed_flag,
     deliver,
-    output_path,
+    deliver_table,
 )
 from auxo.commands.reading import selection_options
 from auxo.commands.values import finite, numbers, positive_integer
@@ -20,19 +21,23 @@ def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "diverge",
         help="when and how do groups diverge?",
-        description="Fit two straight lines joined at each person's own change point, and compare groups.",
+        description="Compare groups' growth by smooth curves, or by two straight lines joined at each "
+        "person's own change point where the data bear that out.",
         argument_default=argparse.SUPPRESS,
     )
     flags = parser.add_argument_group("the question")
     flags.add_argument("--outcome", required=True, metavar="COL", help="the measurement")
     flags.add_argument("--log-outcome", action="store_true", help="model its logarithm")
+    flags.add_argument("--outcome-label", metavar="TEXT", help="its name in findings and figures")
+    flags.add_argument("--outcome-unit", metavar="TEXT", help="its unit there, such as cm")
     flags.add_argument("--group", metavar="COL", help="the groups to compare")
     flags.add_argument(
         "--reference", metavar="LEVEL", help="the group to compare with (default: the largest)"
     )
     flags.add_argument(
         "--model",
-        help="I, II, III, A to H, line, or all to choose between them (default: III with --group, else A)",
+        help="smooth; I, II, III, A to H or line; or all to choose between those lines (default: III with "
+        "--group and A without, if the data bear it out, and otherwise smooth)",
     )
     flags.add_argument(
         "--differ", metavar="EFFECTS", help=f"in place of --model, any of {EFFECTS}, with commas"
@@ -48,12 +53,14 @@ def add_parser(subparsers: Subparsers) -> None:
     )
 
     flags = parser.add_argument_group("covariates")
-    flags.add_argument("--cohort", metavar="COL", help="birth cohorts, or another factor to adjust for")
+    flags.add_argument(
+        "--cohort", action="append", metavar="COL", help="birth cohorts, or another factor; may be repeated"
+    )
     flags.add_argument(
         "--cohort-on", metavar="EFFECTS", help="the effects that it shifts (default: all four)"
     )
     flags.add_argument(
-        "--baseline", action="append", metavar="COL", help="a number per person; may be repeated"
+        "--baseline", action="append", metavar="COL", help="a number or a text per person; may be repeated"
     )
     flags.add_argument(
         "--baseline-on", metavar="EFFECTS", help="the effects that these shift (default: all four)"
@@ -62,7 +69,7 @@ def add_parser(subparsers: Subparsers) -> None:
         "--time-varying",
         action="append",
         metavar="COL",
-        help="a number per visit, which may be missing; may be repeated",
+        help="a number or a text per visit, which may be missing; may be repeated",
     )
     flags.add_argument(
         "--log-covariate", action="append", metavar="COL", help="use this covariate's logarithm"
@@ -155,16 +162,16 @@ def add_simulate_parser(designs: Subparsers) -> None:
         "--dropout", type=finite, default=0, metavar="CHANCE", help="of leaving before each wave"
     )
     add_seed_flag(parser)
-    parser.add_argument("--out", type=output_path, required=True, metavar="FILE.csv")
+    add_file_flags(parser)
     parser.set_defaults(run=run_simulation)
 
 
 def run_simulation(args: argparse.Namespace) -> int:
     from auxo.divergence.simulate import simulate_cohort
-    from auxo.tables import write_csv
 
     names = ("sex", "people", "cases", "insulin", "cohort_effect", "dropout", "seed")
-    table = simulate_cohort(args.type, **{name: getattr(args, name) for name in names})
-    write_csv(table, args.out)
+    table = deliver_table(
+        lambda: simulate_cohort(args.type, **{name: getattr(args, name) for name in names}), args
+    )
     print(f"Wrote {len(table):,} simulated visits of {table['id'].nunique():,} people to {args.out}.")
     return 0

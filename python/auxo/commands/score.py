@@ -2,18 +2,18 @@
 
 import argparse
 
-from auxo.commands.common import FAILED_DIAGNOSTICS, Subparsers, output_path
+from auxo.commands.common import FAILED_DIAGNOSTICS, Subparsers, add_file_flags, deliver_table, output_file
+from auxo.commands.reading import add_table_flags, selection_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
-        "score", help="new people's change points and slopes, from a divergence fit"
+        "score", help="new people's curves, or change points and slopes, from a divergence fit"
     )
     parser.add_argument("fit", metavar="DIR", help="a folder written by auxo diverge")
     parser.add_argument("table", metavar="TABLE", help="their visits, with the columns of the fitted table")
-    parser.add_argument("--encoding", metavar="NAME", help="for text not in UTF-8, UTF-16 or Windows-1252")
-    parser.add_argument("--sheet", metavar="NAME", help="the sheet of an Excel workbook")
-    parser.add_argument("--out", type=output_path, required=True, metavar="FILE.csv")
+    add_table_flags(parser, select_rows=False, like_fit=True)
+    add_file_flags(parser)
     parser.set_defaults(run=run)
 
 
@@ -21,7 +21,9 @@ def run(args: argparse.Namespace) -> int:
     from auxo.divergence.result import as_divergence
     from auxo.result import load
 
+    output_file(args).check()
     fit = as_divergence(load(args.fit), args.fit)
-    people = fit.score(args.table, args.out, encoding=args.encoding, sheet=args.sheet)
-    print(f"Wrote the effects of {len(people):,} people to {args.out}.")
+    people = deliver_table(lambda: fit.score(args.table, **selection_options(args)), args)
+    what = "curves" if fit.is_smooth else "effects"
+    print(f"Wrote the {what} of {people['id'].nunique():,} people to {args.out}.")
     return 0 if fit.sound else FAILED_DIAGNOSTICS

@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     options = {name: value for name, value in vars(args).items() if name not in NOT_OPTIONS}
     if "set" in options:
         options["set"] = dict(options["set"])
-    return deliver(lambda: getattr(studies, args.study)(**options, save=False), args)
+    return deliver(lambda: getattr(studies, args.study).__wrapped__(**options), args)  # `deliver` saves
 
 
 def ages(text: str) -> list[float]:

@@ -1,4 +1,4 @@
-"""Whether and when the groups diverge, read from the draws of their typical curves."""
+"""What a broken line itself says of whether and when the groups diverge, before it is checked."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,23 +8,11 @@ import pandas as pd
 
 from auxo.cmdstan.draws import Draws
 from auxo.diagnostics import INTERVAL
-from auxo.divergence.criteria import age_classes
+from auxo.divergence.ages import gap_for, observed_spans
+from auxo.divergence.pattern import AGE_COLUMNS, APART, CLAIM, PARTING, PATTERN_TYPES, Curves, table_of
 from auxo.divergence.problem import Problem
 
-CLAIM = 0.975
 AGES = 121
-GAP_SHARE = 0.2  # of the outcome's SD among people of the same age
-
-
-def default_gap(ages: np.ndarray, outcomes: np.ndarray) -> float:
-    classes = age_classes(ages, int(np.clip(len(ages) // 20, 1, 30)))
-    frame = pd.DataFrame({"age": ages, "outcome": outcomes})
-    age, outcome = (frame - frame.groupby(classes).transform("mean")).to_numpy().T
-    spread = np.bincount(classes, age * age)
-    varies = spread > 1e-12 * ages.var()
-    trend = np.divide(np.bincount(classes, age * outcome), spread, out=np.zeros(len(spread)), where=varies)
-    squares = np.square(outcome - trend[classes] * age).sum()
-    return GAP_SHARE * float(np.sqrt(squares / max(1, len(ages) - len(spread) - varies.sum())))
 
 
 def along_vertices(vertex: np.ndarray, ages: np.ndarray) -> np.ndarray:
@@ -48,18 +36,11 @@ class Answers:
         return np.linspace(self.problem.coding.first_age, self.problem.coding.last_age, AGES)
 
     @cached_property
-    def gap(self) -> float:
-        visits, options = self.problem.visits, self.problem.options
-        return options.gap or default_gap(visits.age.to_numpy(), visits.columns[options.outcome].to_numpy())
-
-    @cached_property
-    def typical(self) -> np.ndarray:
-        """Draws by groups by ages, in the outcome's units."""
-        return self.in_outcome_units(along_vertices(self.draws["vertex"], self.ages))
-
-    @cached_property
-    def differences(self) -> np.ndarray:
-        return self.typical[:, 1:] - self.typical[:, :1]
+    def typical(self) -> Curves:
+        problem, options = self.problem, self.problem.options
+        draws = self.in_outcome_units(along_vertices(self.draws["vertex"], self.ages))
+        spans, gap = observed_spans(problem.rows), gap_for(problem.visits, options)
+        return Curves(options.label, problem.coding.groups, self.ages, draws, spans, gap)
 
     @cached_property
     def has_corner(self) -> bool:
@@ -86,47 +67,33 @@ class Answers:
         sure = any(max((draws > 0).mean(), (draws < 0).mean()) >= CLAIM for draws in early)
         return sure or (bool(early) and len(early) == len(options.group_effects))
 
-    def divergence(self) -> pd.DataFrame:
+    def claims(self) -> pd.DataFrame:
+        """Rows of pattern.csv. The pattern and the ages are empty where the line claims no age."""
         rows = []
-        for index, group in enumerate(self.problem.coding.groups[1:]):
-            above = (self.differences[:, index] > self.gap).mean(axis=0).max()
-            below = (self.differences[:, index] < -self.gap).mean(axis=0).max()
-            probability, age = max(above, below), [np.nan] * 3
-            if probability >= CLAIM and self.has_corner:
-                parting = self.draws["parting_age"][:, index]
-                age = (
-                    [self.ages[0]] * 3
-                    if self.differs_from_start(index)
-                    else [parting.mean(), *np.quantile(parting, INTERVAL)]
-                )
-            rows.append((group, probability, *age))
-        table = pd.DataFrame(rows, columns=["group", "probability", "age", "lower", "upper"])
-        return table.astype(dict.fromkeys(table.columns[1:], float))
+        for index, (group, contrast) in enumerate(self.typical.contrasts.items()):
+            row = {"group": group, "model": self.typical.model, "probability": contrast.probability}
+            if contrast.probability >= CLAIM and self.has_corner:
+                parting, first = self.draws["parting_age"][:, index], contrast.ages[0]
+                is_apart = self.differs_from_start(index) or parting.mean() <= first
+                ages = [first] * 3 if is_apart else [parting.mean(), *np.quantile(parting, INTERVAL)]
+                row |= {"pattern": APART if is_apart else PARTING, "closes_at": contrast.closes_at()}
+                row |= zip(AGE_COLUMNS, ages, strict=True)
+            rows.append(row)
+        return table_of(rows, PATTERN_TYPES)
 
     def gap_ages(self) -> pd.DataFrame:
         """The first age at which the curves are a gap apart. It is empty where too few draws get there."""
-        rows = []
-        for index, group in enumerate(self.problem.coding.groups[1:]):
-            size = np.abs(self.differences[:, index])
-            after = (size >= self.gap).argmax(axis=1)
+        rows, gap = [], self.typical.gap
+        for group, contrast in self.typical.contrasts.items():
+            if not len(ages := contrast.ages):
+                continue
+            size = np.abs(contrast.draws)
+            after = (size >= gap).argmax(axis=1)
             before, draw = np.maximum(after - 1, 0), np.arange(len(size))
             rise = np.maximum(size[draw, after] - size[draw, before], 1e-300)
-            share = np.clip(self.gap - size[draw, before], 0, rise) / rise
-            age = self.ages[before] + share * (self.ages[after] - self.ages[before])
-            reached = size.max(axis=1) >= self.gap
+            share = np.clip(gap - size[draw, before], 0, rise) / rise
+            age = ages[before] + share * (ages[after] - ages[before])
+            reached = size.max(axis=1) >= gap
             quantiles = np.quantile(np.where(reached, age, np.inf), [0.5, *INTERVAL], method="inverted_cdf")
-            rows.append(
-                (group, self.gap, reached.mean(), *np.where(np.isfinite(quantiles), quantiles, np.nan))
-            )
-        return pd.DataFrame(rows, columns=["group", "gap", "probability_reached", "age", "lower", "upper"])
-
-    def curves(self) -> pd.DataFrame:
-        return self._bands(self.typical, self.problem.coding.groups, "typical")
-
-    def difference(self) -> pd.DataFrame:
-        return self._bands(self.differences, self.problem.coding.groups[1:], "difference")
-
-    def _bands(self, values: np.ndarray, groups: list[str], name: str) -> pd.DataFrame:
-        median, lower, upper = np.quantile(values, [0.5, *INTERVAL], axis=0).reshape(3, -1)
-        places = {"group": np.repeat(groups, AGES), "age": np.tile(self.ages, len(groups))}
-        return pd.DataFrame(places | {name: median, "lower": lower, "upper": upper})
+            rows.append((group, gap, reached.mean(), *np.where(np.isfinite(quantiles), quantiles, np.nan)))
+        return pd.DataFrame(rows, columns=["group", "gap", "probability_reached", *AGE_COLUMNS])

@@ -2,6 +2,7 @@
 
 from auxo.diagnostics import MAX_PARETO_K
 from auxo.divergence.result import Divergence
+from auxo.divergence.words.phrases import chance
 
 POOR_FIT = 0.01
 RIVAL_SHARE = 0.05
@@ -20,10 +21,10 @@ def notes_on(result: Divergence) -> list[str]:
         notes.append(f"elpd_loo is too hopeful for the people whose Pareto k is above {MAX_PARETO_K}.")
     if (p_value := result.metric("pp_value_shape")) < POOR_FIT:
         notes.append(
-            f"The residuals follow age or group (p = {p_value:.3f}), so the model only approximates the "
-            "curves. See the residuals by age; a narrower range of ages may fit better."
+            f"The residuals follow age or group (their p-value is {chance(p_value)}), so the model only "
+            "approximates the curves. See the residuals by age; a narrower range of ages may fit better."
         )
-    if (rivals := sum(mode["share"] > RIVAL_SHARE for mode in result.info["modes"])) > 1:
+    if (rivals := sum(mode["share"] > RIVAL_SHARE for mode in result.info.get("modes", ()))) > 1:
         notes.append(f"The posterior has {rivals} modes of some weight, and sampling started from each.")
     if result.tables["visits"]["people"].min() < SMALL_GROUP:
         notes.append(f"The smallest group has fewer than {SMALL_GROUP} people, so its curve says little.")

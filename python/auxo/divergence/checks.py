@@ -3,13 +3,14 @@
 import numpy as np
 
 from auxo.divergence.coding import Coding
-from auxo.divergence.options import LINE, Options
+from auxo.divergence.options import LINE, SMOOTH, Options
 from auxo.errors import InputError
 from auxo.visits import Visits
 
 # Two segments with a free corner have four parameters; a straight line with noise needs three ages.
 FEWEST_AGES = 4
-FEWEST_AGES_FOR_LINE = 3
+FEWEST_AGES_WITHOUT_CORNER = 3
+WITHOUT_CORNER = {LINE: "a straight line", SMOOTH: "a smooth curve"}
 FEWEST_PEOPLE = 5
 FEWEST_ROWS_PER_BAND = 10
 LARGEST_OFFSET = 1e5  # of the outcome, in its own SDs: sums of squares keep their accuracy up to here
@@ -17,10 +18,13 @@ LARGEST_OFFSET = 1e5  # of the outcome, in its own SDs: sums of squares keep the
 
 def check_visits(visits: Visits, coding: Coding, options: Options) -> None:
     source, outcome = visits.source, visits.columns[options.outcome]
-    ages, needed = visits.age.nunique(), FEWEST_AGES_FOR_LINE if options.model == LINE else FEWEST_AGES
-    if ages < needed:
-        what = "a straight line" if options.model == LINE else "a change point"
-        raise InputError(f"{source} has {ages} distinct ages, and {what} needs at least {needed}.")
+    ages, what = visits.age.nunique(), WITHOUT_CORNER.get(str(options.model))
+    if ages < (needed := FEWEST_AGES_WITHOUT_CORNER if what else FEWEST_AGES):
+        remedy = " Try --model smooth." if ages >= FEWEST_AGES_WITHOUT_CORNER else ""
+        raise InputError(
+            f"{source} has {ages} distinct ages, and {what or 'a change point'} needs at least "
+            f"{needed}.{remedy}"
+        )
     if len(visits.ids) < FEWEST_PEOPLE:
         raise InputError(
             f"{source} has {len(visits.ids)} people, and the model needs at least {FEWEST_PEOPLE}."

@@ -1,21 +1,23 @@
 """Choosing between fits of the same rows."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from auxo.divergence.criteria import CLOSE_ELPD, CLOSE_ERRORS, sum_with_error
-from auxo.divergence.result import Comparison, Divergence, as_divergence
+from auxo.divergence.pattern import AGE_COLUMNS
+from auxo.divergence.result import CONTRADICTED, Comparison, Divergence, as_divergence
+from auxo.divergence.words.choice import AT_ODDS, NO_CLAIM
 from auxo.errors import InputError
-from auxo.output.folder import check_output_folder
+from auxo.output.census import Census
+from auxo.output.entry import writes_result
 from auxo.result import FitLike, Result, opened
 
 
-def compare(*fits: FitLike | Mapping[str, FitLike], out: str | os.PathLike[str] | None = None) -> Comparison:
+@writes_result("compare")
+def compare(*fits: FitLike | Mapping[str, FitLike]) -> Comparison:
     """Compare divergence fits of the same rows: results, their folders, or a mapping of names to either."""
-    check_output_folder(out)
     named = _named(fits)
     if len(named) < 2:
         raise InputError("A comparison needs at least two fits.")
@@ -27,12 +29,25 @@ def compare(*fits: FitLike | Mapping[str, FitLike], out: str | os.PathLike[str] 
                 f"{first} and {name} were fitted to different rows ({used[0]:,} and {used[1]:,} were used), "
                 "so their criteria cannot be compared."
             )
-    result = Comparison(tables={"comparison": comparison_table(named)})
+    result = Comparison(tables=comparison_tables(named))
+    # The fits' problems may name a small group.
+    result.files = Census.merged([fit.census for fit in named.values()]).as_file()
     result.problems, result.notes = failures(named, result.tables["comparison"])
-    return result.save(out)
+    return result
 
 
-def comparison_table(fits: Mapping[str, Divergence]) -> pd.DataFrame:
+def comparison_tables(fits: Mapping[str, Divergence]) -> dict[str, pd.DataFrame]:
+    """With the answer of each model that predicts about as well as the best."""
+    table, answers = _criteria(fits), []
+    for name in table.loc[table["as_good"], "model"]:
+        rows = (fit := fits[name]).divergence
+        claims = (rows["model"] == fit.info["model"]) & rows["age"].notna()
+        answer = rows["pattern"].where(claims, AT_ODDS if fit.contradicted else NO_CLAIM)
+        answers.append(rows[["group"]].assign(model=name, answer=answer).join(rows.loc[claims, AGE_COLUMNS]))
+    return {"comparison": table, "rivals": pd.concat(answers, ignore_index=True)}
+
+
+def _criteria(fits: Mapping[str, Divergence]) -> pd.DataFrame:
     """Highest elpd first. The chosen model is the simplest that is about as good as the best."""
     best = max(fits.values(), key=lambda fit: fit.metric("elpd_loo"))
     rows = []
@@ -45,7 +60,11 @@ def comparison_table(fits: Mapping[str, Divergence]) -> pd.DataFrame:
             | {metric: fit.metric(metric) for metric in ("pp_value", "pp_value_shape", "max_pareto_k")}
             | {metric: fit.metric(metric) for metric in ("conditional_dic", "conditional_pd")}
             | {"elpd_loo_se": sum_with_error(fit.people["fit"]["elpd_loo"])[1], "form": fit.info["model"]}
-            | {"corner": fit.info["fitted_with_corner"], "parameters": len(fit.summary), "sound": fit.sound}
+            | {
+                "corner": "change_point" in fit.draws,
+                "parameters": fit.info.get("parameters", len(fit.summary)),
+            }
+            | {"sound": not fit.failed_diagnostics, "contradicted": fit.contradicted}
             | {"as_good": -difference <= max(CLOSE_ELPD, CLOSE_ERRORS * error)}
         )
     table = pd.DataFrame(rows).sort_values("elpd_loo", ascending=False, ignore_index=True)
@@ -60,10 +79,12 @@ def comparison_table(fits: Mapping[str, Divergence]) -> pd.DataFrame:
 
 def failures(fits: Mapping[str, Divergence], table: pd.DataFrame) -> tuple[list[str], list[str]]:
     """Failed diagnostics: problems where they could have changed the choice, and otherwise notes."""
-    problems, notes = [], []
     chosen = table[table["chosen"]].iloc[0]
+    problems, notes = [CONTRADICTED] * bool(chosen["contradicted"]), []
     for _, row in table[~table["sound"]].iterrows():
-        text = f"Model {row['model']} failed its diagnostics. {' '.join(fits[row['model']].problems)}"
+        text = (
+            f"Model {row['model']} failed its diagnostics. {' '.join(fits[row['model']].failed_diagnostics)}"
+        )
         beats_chosen = row["elpd_loo"] > chosen["elpd_loo"] + CLOSE_ELPD
         if row["chosen"] or beats_chosen or (row["as_good"] and row["parameters"] <= chosen["parameters"]):
             problems.append(text)

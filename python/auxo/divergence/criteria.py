@@ -9,6 +9,7 @@ import pandas as pd
 from auxo.cmdstan.draws import Point
 from auxo.criteria import deviance_criterion, leave_each_out
 from auxo.diagnostics import MAX_PARETO_K
+from auxo.divergence.ages import age_classes
 
 MOST_SMOOTHED, MOST_REFINED = 100, 20
 UNSTABLE = 0.4  # in p_loo
@@ -46,7 +47,7 @@ def cross_validate(
 ) -> CrossValidation:
     """Pareto-smooth the people whose importance weights vary most, and see how far each moves the result.
 
-    `tracked` holds the parameters at the draws that people.stan was given.
+    `tracked` holds the parameters at the draws from which the `output` was made.
     """
     elpd, tail = output["elpd_loo"].copy(), np.full(len(ids), np.nan)
     instability = (output["log_predictive"] - elpd)[output["least_stable"]]
@@ -81,15 +82,9 @@ def sum_with_error(terms: pd.Series) -> tuple[float, float]:
     return float(terms.sum()), float(np.sqrt(len(terms)) * terms.std())
 
 
-def age_classes(ages: np.ndarray, count: int = AGE_CELLS) -> np.ndarray:
-    """Classes of about equal size, from 0, that never split an age."""
-    edges = np.unique(np.quantile(ages, np.linspace(0, 1, count + 1)[1:-1], method="lower"))
-    return np.unique(np.searchsorted(edges, ages), return_inverse=True)[1]
-
-
 def residual_cells(ages: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Each row's cell of group and age, from 0."""
-    return np.unique(groups * AGE_CELLS + age_classes(ages), return_inverse=True)[1]
+    return np.unique(groups * AGE_CELLS + age_classes(ages, AGE_CELLS), return_inverse=True)[1]
 
 
 def predictive_p_values(cell_sums: np.ndarray, cells: np.ndarray) -> tuple[float, float]:
@@ -109,16 +104,17 @@ def metrics_table(
     log_lik: np.ndarray,
     log_lik_at_mean: float,
     log_jacobian: float,
-    output: Point,
     loo: CrossValidation,
-    cells: np.ndarray,
+    p_values: tuple[float, float],
+    conditional_deviances: tuple[float, float] = (np.nan, np.nan),
 ) -> pd.DataFrame:
-    """`log_jacobian` puts a model of the log outcome on the scale of the outcome itself."""
+    """`log_jacobian` puts a model of the log outcome on the scale of the outcome itself.
+
+    The `conditional_deviances` are the mean and that at the mean, given each person's effects.
+    """
     dic, p_d = deviance_criterion(-2 * log_lik.mean(), -2 * log_lik_at_mean)
-    conditional_dic, conditional_p_d = deviance_criterion(
-        float(output["mean_conditional_deviance"]), float(output["conditional_deviance_at_mean"])
-    )
-    p_sum, p_shape = predictive_p_values(output["cell_residual"], cells)
+    conditional_dic, conditional_p_d = deviance_criterion(*conditional_deviances)
+    p_sum, p_shape = p_values
     metrics = {
         "dic": (dic - 2 * log_jacobian, np.nan),
         "pd": (p_d, np.nan),

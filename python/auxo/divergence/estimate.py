@@ -1,6 +1,6 @@
 """From a problem to checked posterior draws: pilots, a quadrature rule, sampling, and the rule's check."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,15 +56,21 @@ class Estimate:
         return flatten(parameters_of(self.posterior.pooled, self.problem.layout))
 
 
-def estimate(problem: Problem, starts: Sequence[Point] | None = None, to_beat: float = -np.inf) -> Estimate:
+def estimate(
+    problem: Problem,
+    starts: Sequence[Point] | None = None,
+    to_beat: float = -np.inf,
+    at_mode: Callable[[Problem, Point], None] | None = None,
+) -> Estimate:
     """The posterior of the model, or of its straight line if the data show no corner.
 
     A model whose mode lies far below the log density `to_beat` is not worth a long struggle.
+    `at_mode` sees the mode before any sampling, and may end the fit by raising.
     """
     (program,) = build(problem.program)
     options, gain = problem.options, None
     rng = np.random.default_rng(options.seed)
-    budget = Budget(seconds=options.max_seconds or 600 + problem.rows["R"] / 1000)
+    budget = Budget.for_rows(problem.rows["R"], options.max_seconds)
     with Model(program, problem.stan_data(), options.seed) as model:
         with stage("Finding pilot estimates"):
             places = explore(problem, program, starts or spread_out_starts(problem), rng)
@@ -73,7 +79,9 @@ def estimate(problem: Problem, starts: Sequence[Point] | None = None, to_beat: f
                 gain = _corner_gain(problem, model, modes, grid_size)
         if gain is not None and gain < _corner_parameters(problem) + CORNER_MARGIN:
             log.info("  the data show no corner: fitting a straight line")
-            return replace(estimate(problem.straightened()), corner_gain=gain)
+            return replace(estimate(problem.straightened(), at_mode=at_mode), corner_gain=gain)
+        if at_mode:
+            at_mode(problem, modes[0].point)
         if options.prior_only:
             with stage("Sampling"):
                 posterior = sample_nuts(model, modes, problem.named, budget)

@@ -1,11 +1,13 @@
 """From visits to Stan data, and the choice of program."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from auxo.divergence.coding import Coding, level_codes
+from auxo.cmdstan.draws import Draws
+from auxo.divergence.coding import Coding, group_codes
 from auxo.divergence.options import CORRELATIONS, EFFECTS, LINE, TYPES, Options
 from auxo.errors import InputError
 from auxo.visits import Visits
@@ -13,7 +15,18 @@ from auxo.visits import Visits
 type StanData = dict[str, Any]
 
 MAX_DIFFERENCES = 150
-_BY_ROW = ("age", "outcome", "group", "band", "covariate", "effect_group", "missing", "covariate_design")
+_BY_ROW = (
+    "age",
+    "clock",
+    "cell",
+    "outcome",
+    "group",
+    "band",
+    "covariate",
+    "effect_group",
+    "missing",
+    "covariate_design",
+)
 _NOISE = ("B", "band", "V", "covariate", "E", "effect_group", "prior_effect_sd")
 _GAPS = ("W", "missing", "M", "covariate_design", "prior_covariate_sd")
 _DESIGN = ("D", "design", "acts_on", "group_design")
@@ -36,8 +49,12 @@ class Difference:
     level: str | None  # None for a baseline covariate, whose difference is per SD
 
     @property
+    def term(self) -> str:
+        return self.column if self.level is None else f"{self.column}={self.level}"
+
+    @property
     def name(self) -> str:
-        return f"{self.effect}_diff[{self.column}{'' if self.level is None else f'={self.level}'}]"
+        return f"{self.effect}_diff[{self.term}]"
 
 
 def differences(coding: Coding, options: Options) -> list[Difference]:
@@ -46,11 +63,20 @@ def differences(coding: Coding, options: Options) -> list[Difference]:
     for effect in EFFECTS[:2] if options.model == LINE else EFFECTS:
         if options.group and effect in options.group_effects:
             found += [Difference(effect, options.group, level) for level in coding.groups[1:]]
-        if options.cohort and effect in options.cohort_on:
-            found += [Difference(effect, options.cohort, level) for level in coding.cohorts[1:]]
-        if effect in options.baseline_on:
-            found += [Difference(effect, name, None) for name in options.baseline]
+        for name, effects in adjustments(options).items():
+            if effect in effects:
+                found += [Difference(effect, name, level) for level in _levels_of(name, coding)]
     return found
+
+
+def adjustments(options: Options) -> dict[str, Sequence[str]]:
+    """The columns that belong to a person, each with the effects that it shifts."""
+    cohorts = dict.fromkeys(options.cohort, options.cohort_on)
+    return cohorts | dict.fromkeys(options.baseline, options.baseline_on)
+
+
+def _levels_of(name: str, coding: Coding) -> Sequence[str | None]:
+    return coding.levels[name][1:] if name in coding.levels else [None]
 
 
 def program_for(options: Options, *, general: bool = False) -> str:
@@ -65,35 +91,86 @@ def program_for(options: Options, *, general: bool = False) -> str:
 
 
 def row_data(visits: Visits, coding: Coding, options: Options) -> StanData:
-    """Everything that any of the programs reads about the rows and the people."""
-    group = level_codes(visits, options.group, coding.groups)
-    age, outcome = visits.age.to_numpy(), visits.columns[options.outcome].to_numpy()
+    """Everything that any broken line's program reads about the rows and the people."""
+    data = visit_data(visits, coding, options)
+    columns = differences(coding, options)
+    return data | {
+        **design_data(visits, coding, options, [column.term for column in columns]),
+        "acts_on": np.array([EFFECTS.index(column.effect) + 1 for column in columns], dtype=int),
+        "centre": coding.centre,
+        "correlations": CORRELATIONS[options.covariance],
+        "B": len(options.variance_breaks) + 1,
+        "band": np.searchsorted(options.variance_breaks, data["age"], side="right") + 1,
+    }
+
+
+def visit_data(visits: Visits, coding: Coding, options: Options) -> StanData:
+    """The rows, as every model takes them."""
+    group, outcome = group_codes(visits, coding, options), visits.columns[options.outcome].to_numpy()
     data = {
         "N": len(visits.ids),
         "R": len(visits),
         "G": len(coding.groups),
         "person": visits.person + 1,
         "group": group[visits.person] + 1,
-        "age": age,
+        "age": visits.age.to_numpy(),
         "outcome": np.log(outcome) if options.log_outcome else outcome,
-        "centre": coding.centre,
-        "correlations": CORRELATIONS[options.covariance],
-        "B": len(options.variance_breaks) + 1,
-        "band": np.searchsorted(options.variance_breaks, age, side="right") + 1,
     }
-    return data | _design(visits, coding, options, group) | _covariates(visits, coding, options, group)
+    return data | _covariates(visits, coding, options, group)
+
+
+def group_terms(coding: Coding, options: Options) -> list[str]:
+    return [f"{options.group}={level}" for level in coding.groups[1:]]
+
+
+def design_data(visits: Visits, coding: Coding, options: Options, terms: Sequence[str | None]) -> StanData:
+    """These terms' values for each person, and for each group's typical one. None is a constant."""
+    group, groups = group_codes(visits, coding, options), len(coding.groups)
+    typical: dict[str | None, np.ndarray] = {None: np.ones(groups)}
+    typical |= zip(group_terms(coding, options), np.eye(groups)[1:], strict=True)
+    own = {term: values[group] for term, values in typical.items()}
+    for name in adjustments(options):
+        values = coding.standardised(name, visits.per_person(name), options, visits.source)
+        own |= zip(coding.terms(name), values.T, strict=True)
+    return {
+        "D": len(terms),
+        "design": np.reshape([own[term] for term in terms], (len(terms), len(group))).T,
+        "group_design": np.reshape([typical.get(term, np.zeros(groups)) for term in terms], (-1, groups)).T,
+    }
 
 
 def covariate_names(coding: Coding, options: Options) -> list[str]:
-    """The time-varying covariates in the programs' order: those with gaps first."""
-    return [*coding.incomplete, *(name for name in options.time_varying if name not in coding.incomplete)]
+    """The time-varying covariates' terms in the programs' order: those with gaps first."""
+    return [term for name in _gaps_first(coding, options) for term in coding.terms(name)]
+
+
+def gappy_names(coding: Coding) -> list[str]:
+    return [term for name in coding.incomplete for term in coding.terms(name)]
+
+
+def covariate_parameters(draws: Draws, effect: np.ndarray, coding: Coding, options: Options) -> Draws:
+    """The time-varying covariates' parameters, by their names in summary.csv."""
+    named = {}
+    groups = [f",{options.group}={level}" for level in coding.groups]
+    for v, name in enumerate(covariate_names(coding, options)):
+        for e, group in enumerate(groups if options.effect_by_group else [""]):
+            named[f"effect[{name}{group}]"] = effect[..., e, v]
+    for w, name in enumerate(gappy_names(coding)):
+        for m, term in enumerate(covariate_terms(coding, options)):
+            named[f"covariate_mean[{name},{term}]"] = draws["covariate_mean"][..., m, w]
+        named[f"covariate_sd[{name}]"] = draws["covariate_sd"][..., w]
+    return named
+
+
+def _gaps_first(coding: Coding, options: Options) -> list[str]:
+    return sorted(options.time_varying, key=lambda name: name not in coding.incomplete)
 
 
 def covariate_terms(coding: Coding, options: Options) -> list[str]:
     """The names of the columns that predict a covariate's mean."""
     if options.covariate_mean == "common" or not coding.incomplete:
         return ["constant"]
-    return ["constant", "age", *(f"{options.group}={level}" for level in coding.groups[1:])]
+    return ["constant", "age", *group_terms(coding, options)]
 
 
 def for_program(data: StanData, program: str) -> StanData:
@@ -106,7 +183,7 @@ def only_people(data: StanData, chosen: np.ndarray) -> StanData:
     position[chosen] = np.arange(len(chosen))
     person = position[data["person"] - 1]
     rows = np.flatnonzero(person >= 0)
-    kept = {name: data[name][rows] for name in (*_BY_ROW, "cell") if name in data}
+    kept = {name: data[name][rows] for name in _BY_ROW if name in data}
     return (
         data
         | kept
@@ -129,51 +206,39 @@ def check_design(data: StanData, columns: list[Difference], source: str) -> None
         )
     for effect in range(1, 5):
         own = np.flatnonzero(data["acts_on"] == effect)
-        design = np.column_stack([np.ones(data["N"]), data["design"][:, own]])
-        products = design.T @ design
-        for count, index in enumerate(own, start=2):
-            if np.linalg.matrix_rank(products[:count, :count], rtol=1e-10) < count:
-                raise InputError(
-                    f"{source}: column {columns[index].column!r} repeats what the other groups, cohorts or "
-                    "covariates say, so their effects cannot be told apart. Drop one of them."
-                )
+        check_rank(data["design"][:, own], [columns[index].column for index in own], source)
 
 
-def _design(visits: Visits, coding: Coding, options: Options, group: np.ndarray) -> StanData:
-    labels = {options.group: np.array(coding.groups)[group]}
-    if options.cohort:
-        labels[options.cohort] = np.array(coding.cohorts)[level_codes(visits, options.cohort, coding.cohorts)]
-    baseline = {
-        name: coding.standardised(name, visits.per_person(name), options) for name in options.baseline
-    }
-    columns = differences(coding, options)
-    design, group_design = np.zeros((len(group), len(columns))), np.zeros((len(coding.groups), len(columns)))
-    for index, column in enumerate(columns):
-        design[:, index] = (
-            baseline[column.column] if column.level is None else labels[column.column] == column.level
-        )
-        if column.column == options.group:
-            group_design[:, index] = np.array(coding.groups) == column.level
-    acts_on = np.array([EFFECTS.index(column.effect) + 1 for column in columns], dtype=int)
-    return {"D": len(columns), "design": design, "acts_on": acts_on, "group_design": group_design}
+def check_rank(design: np.ndarray, columns: Sequence[str], source: str) -> None:
+    """Refuse a column that a constant and the columns before it make up."""
+    design = np.column_stack([np.ones(len(design)), design])
+    products = design.T @ design
+    for count, column in enumerate(columns, start=2):
+        if np.linalg.matrix_rank(products[:count, :count], rtol=1e-10) < count:
+            raise InputError(
+                f"{source}: column {column!r} repeats what the other groups, cohorts or covariates say, so "
+                "their effects cannot be told apart. Drop one of them."
+            )
 
 
 def _covariates(visits: Visits, coding: Coding, options: Options, group: np.ndarray) -> StanData:
-    names, row_group = covariate_names(coding, options), group[visits.person]
-    values = np.zeros((len(visits), len(names)))
-    for index, name in enumerate(names):
-        values[:, index] = coding.standardised(name, visits.columns[name], options)
+    row_group, gappy = group[visits.person], len(gappy_names(coding))
+    columns = [
+        coding.standardised(name, visits.columns[name], options, visits.source)
+        for name in _gaps_first(coding, options)
+    ]
+    values = np.hstack([np.empty((len(visits), 0)), *columns])
     half_span = (coding.last_age - coding.first_age) / 2
     predictors = [np.ones(len(visits), dtype=int), (visits.age.to_numpy() - coding.centre) / half_span]
     predictors += [row_group == level for level in range(1, len(coding.groups))]
     terms = len(covariate_terms(coding, options))
     return {
-        "V": len(names),
+        "V": values.shape[1],
         "covariate": np.nan_to_num(values),
         "E": len(coding.groups) if options.effect_by_group else 1,
         "effect_group": row_group * options.effect_by_group + 1,
-        "W": len(coding.incomplete),
-        "missing": np.isnan(values[:, : len(coding.incomplete)]).astype(int),
+        "W": gappy,
+        "missing": np.isnan(values[:, :gappy]).astype(int),
         "M": terms,
         "covariate_design": np.column_stack(predictors[:terms]),
     }

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.draws import Point
+from auxo.cmdstan.draws import Point, flatten, stack
 from auxo.cmdstan.run import Model
 from auxo.divergence.inputs import StanData, for_program, only_people
 from auxo.divergence.options import EFFECTS
+from auxo.divergence.problem import Problem
 from auxo.divergence.quadrature import Rule
 
 PEOPLE_PER_RUN = 3000
@@ -87,6 +88,16 @@ def describe_people(rows: StanData, request: Request, seed: int) -> Point:
         )
         joined["least_stable_log_lik"] = np.hstack([output["least_stable_log_lik"] for output in outputs])
     return joined
+
+
+def population_means(problem: Problem, point: Point, ages: np.ndarray) -> np.ndarray:
+    """By group and age, at one value of the parameters. No one's rows matter, so one person stands in."""
+    window, rule = (ages[0], ages[-1]), Rule(0, 1)
+    request = Request(flatten(stack([point])), window, rule, problem.options.autocorrelation, curve_ages=ages)
+    means = describe_people(only_people(problem.rows, np.arange(1)), request, problem.options.seed)[
+        "mean_curve"
+    ]
+    return np.exp(means) if problem.options.log_outcome else means
 
 
 def effects_table(

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from auxo.display import number
 from auxo.divergence.inputs import StanData
-from auxo.divergence.options import EFFECTS, Prior
+from auxo.divergence.options import EFFECTS, SMOOTH, Options
 from auxo.divergence.profile import Profile, age_span
 from auxo.errors import InputError
 
@@ -23,6 +24,13 @@ FORMS = {
     "effect": "normal(0, {0})",
     "covariate": "normal(0, {0})",
     "correlation_time": "half-normal({0})",
+}
+SMOOTH_FORMS = {
+    "level": "normal({0}, {1})",
+    "level_diff": "normal(0, {0})",
+    **dict.fromkeys(["bend", "bend_diff", "sd_person", "sd_noise"], "log-normal with median {0}"),
+    "ratio": "log-normal(0, {0})",
+    **{name: FORMS[name] for name in ("effect", "covariate")},
 }
 
 
@@ -47,27 +55,32 @@ def default_priors(data: StanData, profile: Profile) -> Priors:
         "covariate": [2.5],
         "correlation_time": [span / 4],
     }
-    return {name: [float(number) for number in numbers] for name, numbers in priors.items()}
+    return {name: list(map(float, numbers)) for name, numbers in priors.items()}
 
 
-def checked_priors(given: Mapping[str, Prior], first_age: float, last_age: float) -> Priors:
+def given_priors(options: Options, forms: Mapping[str, str]) -> Priors:
+    """Those of the user's priors that are among these. A broken line's check takes the smooth model's."""
+    known = SMOOTH_FORMS if options.model == SMOOTH else FORMS | SMOOTH_FORMS
     priors = {}
-    for name, value in given.items():
-        if name not in FORMS:
-            raise InputError(f"--prior {name}: there is no such prior. Choose from {', '.join(FORMS)}.")
-        numbers = [float(number) for number in np.atleast_1d(value)]
-        form = "MEAN,SD" if name in EFFECTS else "SCALE"
+    for name, value in options.prior.items():
+        if name not in known:
+            raise InputError(f"--prior {name}: this model has no such prior. Choose from {', '.join(known)}.")
+        numbers = list(map(float, np.atleast_1d(value)))
+        form = "MEAN,SD" if "{1}" in known[name] else "SCALE"
         allowed = numbers[-1:] > [0] or (name == "correlation" and numbers == [0])
         if len(numbers) != len(form.split(",")) or not all(map(math.isfinite, numbers)) or not allowed:
             raise InputError(f"--prior {name} takes {form}, the last above zero, not {value}.")
         priors[name] = numbers
-    mean, sd = priors.get("change_point", [first_age, math.inf])
+    return {name: numbers for name, numbers in priors.items() if name in forms}
+
+
+def check_change_point(priors: Priors, first_age: float, last_age: float) -> None:
+    mean, sd = priors["change_point"]
     if mean + 2 * sd < first_age or mean - 2 * sd > last_age:
         raise InputError(
             f"--prior change_point={mean:g},{sd:g} lies outside the ages in the data, "
             f"{first_age:g} to {last_age:g}."
         )
-    return priors
 
 
 def rescaled(priors: Priors, factor: float) -> Priors:
@@ -100,9 +113,10 @@ def prior_data(priors: Priors) -> StanData:
 
 def prior_table(priors: Priors, parameters: list[str]) -> pd.DataFrame:
     """The priors that these parameters use."""
-    stems = {name.split("[")[0] for name in parameters} | {
-        "covariate" for name in parameters if name.startswith("covariate_")
-    }
+    stems = {"covariate" if name.startswith("covariate_") else name.split("[")[0] for name in parameters}
     used = {name: numbers for name, numbers in priors.items() if name in stems}
-    texts = [FORMS[name].format(*(f"{number:.5g}" for number in numbers)) for name, numbers in used.items()]
+    forms = FORMS | SMOOTH_FORMS
+    texts = [
+        forms[name].format(*(number(x, numbers[-1] / 10) for x in numbers)) for name, numbers in used.items()
+    ]
     return pd.DataFrame({"parameter": list(used), "prior": texts})

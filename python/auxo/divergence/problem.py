@@ -10,8 +10,16 @@ from auxo.cmdstan.draws import Draws, Point, flatten, point_at, stack, unflatten
 from auxo.divergence import inputs
 from auxo.divergence.checks import check_visits
 from auxo.divergence.coding import Coding, learn_coding
-from auxo.divergence.options import EFFECTS, LINE, Options
-from auxo.divergence.priors import Priors, checked_priors, default_priors, prior_data, without_corner
+from auxo.divergence.options import DEFAULT, EFFECTS, LINE, Options
+from auxo.divergence.priors import (
+    FORMS,
+    Priors,
+    check_change_point,
+    default_priors,
+    given_priors,
+    prior_data,
+    without_corner,
+)
 from auxo.divergence.profile import Profile, profile_break_point
 from auxo.visits import Visits
 
@@ -99,7 +107,9 @@ class Problem:
         named |= {f"sigma{band}": sigma[..., index] for index, band in enumerate(self._band_names())}
         if self.options.autocorrelation:
             named["correlation_time"] = draws["correlation_time"]
-        return named | self._covariate_parameters(draws)
+        if self.options.time_varying:
+            named |= inputs.covariate_parameters(draws, draws["effect"], self.coding, self.options)
+        return named
 
     def _band_names(self) -> list[str]:
         if not (breaks := [f"{age:g}" for age in self.options.variance_breaks]):
@@ -107,26 +117,18 @@ class Problem:
         between = [f"[{low}<=age<{high}]" for low, high in pairwise(breaks)]
         return [f"[age<{breaks[0]}]", *between, f"[age>={breaks[-1]}]"]
 
-    def _covariate_parameters(self, draws: Draws) -> dict[str, np.ndarray]:
-        options, named = self.options, {}
-        groups = [f",{options.group}={level}" for level in self.coding.groups]
-        for v, name in enumerate(inputs.covariate_names(self.coding, options)):
-            for e, group in enumerate(groups if options.effect_by_group else [""]):
-                named[f"effect[{name}{group}]"] = draws["effect"][..., e, v]
-        for w, name in enumerate(self.coding.incomplete):
-            for m, term in enumerate(inputs.covariate_terms(self.coding, options)):
-                named[f"covariate_mean[{name},{term}]"] = draws["covariate_mean"][..., m, w]
-            named[f"covariate_sd[{name}]"] = draws["covariate_sd"][..., w]
-        return named
-
 
 def pose(visits: Visits, options: Options, program: str | None = None) -> Problem:
     """Check the rows against the model, and set it up. Nothing compiles or runs."""
+    if options.model == DEFAULT:
+        options = replace(options, model=options.default_line)
     coding = learn_coding(visits, options)
     check_visits(visits, coding, options)
     rows = inputs.row_data(visits, coding, options)
     inputs.check_design(rows, inputs.differences(coding, options), visits.source)
     profile = profile_break_point(rows)
-    priors = default_priors(rows, profile) | checked_priors(options.prior, coding.first_age, coding.last_age)
+    priors = default_priors(rows, profile) | given_priors(options, FORMS)
+    if "change_point" in options.prior:
+        check_change_point(priors, coding.first_age, coding.last_age)
     problem = Problem(visits, options, coding, program or inputs.program_for(options), rows, profile, priors)
     return problem.straightened() if options.model == LINE else problem

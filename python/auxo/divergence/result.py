@@ -1,24 +1,32 @@
 """The results of `auxo diverge` and `auxo compare`."""
 
 import os
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import pandas as pd
 
-from auxo.divergence import figures, wording
+from auxo.divergence import figures
 from auxo.divergence.coding import Coding
-from auxo.divergence.options import Options
+from auxo.divergence.options import SMOOTH, Options
+from auxo.divergence.words.choice import choice, disagreements
+from auxo.divergence.words.findings import findings
+from auxo.divergence.words.methods import COMPARISON_METHODS, methods
+from auxo.divergence.words.phrases import Phrases
 from auxo.errors import InputError
 from auxo.figures import Figure, trace_plot
+from auxo.output.census import Levels
 from auxo.result import Result
 from auxo.tables.read import TableLike
 
 EFFECT_DRAWS_FILE = "stan/effect_draws.json"
+SMOOTH_DRAWS_FILE = "people/stan/score_draws.json"
+CONTRADICTED = "The data contradict this model. Use --model smooth, or fewer ages (--min-age, --max-age)."
 MOST_NAMED = 10
 REPORTED = {
     "divergence": "Divergence from the reference group",
     "gap": "The age at which the gap is reached",
+    "misses": "Where the broken line misses the data",
     "comparison": "Models compared",
     "summary": "Population parameters",
     "metrics": "Fit criteria",
@@ -32,6 +40,7 @@ class Divergence(Result):
     """A fitted model. After `model="all"` it is the chosen one, and `parts` holds them all."""
 
     kind = "divergence"
+    along_age = ("curves", "difference", "smooth_curves", "smooth_difference", "profile", "simulated")
 
     @property
     def options(self) -> Options:
@@ -40,6 +49,22 @@ class Divergence(Result):
     @property
     def coding(self) -> Coding:
         return Coding(**self.info["coding"])
+
+    @property
+    def phrases(self) -> Phrases:
+        return Phrases(self.options, self.coding, self.info["selection"]["age_unit"])
+
+    @property
+    def is_smooth(self) -> bool:
+        return bool(self.info["model"] == SMOOTH)
+
+    @property
+    def contradicted(self) -> bool:
+        return CONTRADICTED in self.problems
+
+    @property
+    def failed_diagnostics(self) -> list[str]:
+        return [problem for problem in self.problems if problem != CONTRADICTED]
 
     @property
     def divergence(self) -> pd.DataFrame:
@@ -55,24 +80,25 @@ class Divergence(Result):
     def score(
         self, table: TableLike, out: str | os.PathLike[str] | None = None, **selection: Any
     ) -> pd.DataFrame:
-        """The change points and slopes of people who were not in the fit, from their visits."""
+        """For people who were not in the fit: their effects under a broken line, or their smooth curves."""
         from auxo.divergence.scoring import score
 
         return score(self, table, out=out, **selection)
 
     def title(self) -> str:
-        options = self.options
-        return (
-            f"Divergence in {options.outcome} by {options.group}"
-            if options.group
-            else f"Growth in {options.outcome}"
-        )
+        group, outcome = self.options.group, self.phrases.outcome
+        return f"Divergence in {outcome} by {group}" if group else f"Growth in {outcome}"
+
+    def failure(self) -> str:
+        if self.failed_diagnostics:
+            return super().failure()
+        return "This model does not fit the data. Its estimates are kept, but do not report them."
 
     def findings(self) -> list[str]:
-        return wording.findings(self) + (wording.choice(self.tables["comparison"]) if self.parts else [])
+        return findings(self) + (_choice(self) if self.parts else [])
 
     def methods(self) -> str:
-        return wording.methods(self)
+        return methods(self)
 
     def report_tables(self) -> dict[str, pd.DataFrame]:
         return {
@@ -95,11 +121,38 @@ class Divergence(Result):
         )
         return shown | {"traces": trace_plot({name: self.draws[name] for name in first}, most=4)}
 
-    def chosen_from(self, fits: dict[str, "Divergence"], comparison: pd.DataFrame) -> "Divergence":
+    def fewest_people(self) -> int:
+        """Every difference is from the reference group, and a comparison needs one more."""
+        sizes = self.tables["visits"].set_index("group")["people"]
+        return int(min(super().fewest_people(), *sizes.filter(self.coding.groups[:1]), *sizes.nlargest(2)))
+
+    def narrowed(self, rare: Levels, ages: tuple[float, float]) -> Result:
+        coding, small = self.coding, rare.get(self.options.group or "", [])
+        terms = {f"{name}={level}" for name, levels in rare.items() for level in levels}
+        coding = replace(
+            coding,
+            groups=[group for group in coding.groups if group not in small],
+            levels={
+                name: [one for one in own if f"{name}={one}" not in terms]
+                for name, own in coding.levels.items()
+            },
+            scaling={term: scale for term, scale in coding.scaling.items() if term not in terms},
+        )
+        info = self.info | {"coding": asdict(coding)}
+        tables = {
+            name: table[~table["group"].isin(small)].reset_index(drop=True) if "group" in table else table
+            for name, table in self.tables.items()
+        }
+        if small:  # the window runs between groups' change points
+            info.pop("window", None)
+            tables.pop("slopes", None)
+        return replace(self, info=info, tables=tables)
+
+    def chosen_from(self, fits: dict[str, "Divergence"], comparison: dict[str, pd.DataFrame]) -> "Divergence":
         return replace(
             self,
             info=dict(self.info),
-            tables=self.tables | {"comparison": comparison},
+            tables=self.tables | comparison,
             problems=list(self.problems),
             notes=list(self.notes),
             parts=dict(fits),
@@ -115,10 +168,10 @@ class Comparison(Result):
         return "Models compared"
 
     def findings(self) -> list[str]:
-        return wording.choice(self.tables["comparison"])
+        return _choice(self)
 
     def methods(self) -> str:
-        return wording.COMPARISON_METHODS
+        return COMPARISON_METHODS
 
     def printed_tables(self) -> list[pd.DataFrame]:
         return [_brief(self.tables["comparison"])]
@@ -134,7 +187,12 @@ def as_divergence(fit: Result, name: str) -> Divergence:
     return fit
 
 
+def _choice(result: Result) -> list[str]:
+    rivals = result.tables.get("rivals")
+    return [*choice(result.tables["comparison"]), *([] if rivals is None else disagreements(rivals))]
+
+
 def _brief(comparison: pd.DataFrame) -> pd.DataFrame:
     return comparison[
-        ["model", "chosen", "elpd_diff", "elpd_diff_se", "dic", "pd", "conditional_dic", "pp_value_shape"]
+        ["model", "chosen", "elpd_diff", "elpd_diff_se", "dic", "pd", "conditional_dic", "contradicted"]
     ]

@@ -11,18 +11,20 @@ from auxo.cmdstan.run import Model
 from auxo.diagnostics import INTERVAL, MAX_PARETO_K, effective_size, pareto_k
 from auxo.divergence.answers import Answers
 from auxo.divergence.estimate import Estimate, estimate
+from auxo.divergence.options import Options
 from auxo.divergence.priors import Priors, prior_data, rescaled
 from auxo.divergence.problem import Problem
 from auxo.sampling.importance import resample
 
 FITTED = "as fitted"
+WIDTHS = {"narrow": 0.5, "wide": 4}
 FEWEST_EFFECTIVE = 0.25  # share of the draws that reweighting must keep
 CORNER_PRIORS = ("slope_change", "change_point")
 
 
 def prior_sets(problem: Problem) -> dict[str, Priors]:
     """Half as wide; and four times as wide, with a change point that owes nothing to the profile."""
-    narrow, wide = rescaled(problem.priors, 0.5), rescaled(problem.priors, 4)
+    narrow, wide = (rescaled(problem.priors, factor) for factor in WIDTHS.values())
     wide["change_point"] = [(problem.coding.first_age + problem.coding.last_age) / 2, wide["change_point"][1]]
     kept = {
         name: numbers
@@ -47,12 +49,24 @@ def prior_sensitivity(fitted: Estimate) -> tuple[pd.DataFrame, list[str]]:
                 draws_under[name] = refit.posterior.pooled
     else:
         draws_under |= _reweighted(problem, fitted.posterior.pooled, sets)
-    table = pd.concat([_estimates(problem, draws).assign(priors=name) for name, draws in draws_under.items()])
+    estimates = {
+        name: estimates_table(problem.named(draws), Answers(problem, draws).claims(), problem.options)
+        for name, draws in draws_under.items()
+    }
+    return side_by_side(estimates), [name for name in sets if name not in draws_under]
+
+
+def side_by_side(estimates: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """sensitivity.csv, from the estimates under each set of priors."""
+    table = pd.concat([own.assign(priors=name) for name, own in estimates.items()])
     reference = table[table["priors"] == FITTED].set_index("parameter").reindex(table["parameter"])
     table["shift_in_sd"] = (table["mean"] - reference["mean"].to_numpy()) / reference["sd"].to_numpy()
     table = table.sort_index(kind="stable").reset_index(drop=True)
-    columns = ["parameter", "priors", "mean", "sd", "lower", "upper", "shift_in_sd"]
-    return table[columns], [name for name in sets if name not in draws_under]
+    return table[["parameter", "priors", "mean", "sd", "lower", "upper", "shift_in_sd"]]
+
+
+def answer_rows(options: Options, group: str) -> list[str]:
+    return [f"divergence_{what}[{options.group}={group}]" for what in ("probability", "age")]
 
 
 def _reweighted(problem: Problem, draws: Draws, sets: dict[str, Priors]) -> dict[str, Draws]:
@@ -68,13 +82,13 @@ def _reweighted(problem: Problem, draws: Draws, sets: dict[str, Priors]) -> dict
     return resampled
 
 
-def _estimates(problem: Problem, draws: Draws) -> pd.DataFrame:
+def estimates_table(named: Draws, patterns: pd.DataFrame, options: Options) -> pd.DataFrame:
     rows = [
         (name, values.mean(), values.std(ddof=1), *np.quantile(values, INTERVAL))
-        for name, values in problem.named(draws).items()
+        for name, values in named.items()
     ]
-    for group, probability, age, lower, upper in Answers(problem, draws).divergence().itertuples(index=False):
-        label = f"[{problem.options.group}={group}]"
-        rows += [(f"divergence_probability{label}", probability, np.nan, np.nan, np.nan)]
-        rows += [(f"divergence_age{label}", age, np.nan, lower, upper)]
+    for row in patterns.to_dict("records"):
+        probability, age = answer_rows(options, row["group"])
+        rows += [(probability, row["probability"], np.nan, np.nan, np.nan)]
+        rows += [(age, row["age"], np.nan, row["lower"], row["upper"])]
     return pd.DataFrame(rows, columns=["parameter", "mean", "sd", "lower", "upper"])

@@ -1,8 +1,6 @@
 """From an estimate to everything that a fit reports."""
 
-import hashlib
 import json
-from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -14,8 +12,7 @@ from auxo.divergence.answers import Answers
 from auxo.divergence.cautions import doubts_on_corner, notes_on, notes_on_priors
 from auxo.divergence.estimate import Estimate
 from auxo.divergence.inputs import only_people, person_groups
-from auxo.divergence.priors import prior_table
-from auxo.divergence.problem import Problem
+from auxo.divergence.recording import log_jacobians, record_fit, record_people, without_claims
 from auxo.divergence.result import EFFECT_DRAWS_FILE, Divergence
 from auxo.divergence.sensitivity import prior_sensitivity
 from auxo.output.stan_files import stan_files
@@ -25,33 +22,20 @@ from auxo.thinning import evenly_spaced
 
 
 def summarise_fit(fitted: Estimate) -> Divergence:
-    problem, posterior = fitted.problem, fitted.posterior
-    answers = Answers(problem, posterior.pooled)
-    result = Divergence(
-        info=_info(fitted, answers),
-        draws=problem.named(posterior.draws),
-        sample_stats=posterior.sample_stats,
-        problems=list(posterior.problems),
-        files=stan_files(build(problem.program)[0], fitted.stan_json, fitted.modes[0]),
-    ).record_visits(problem.visits)
-    groups = pd.Categorical.from_codes(person_groups(problem.rows), pd.Index(problem.coding.groups))
-    result.tables = {
-        "summary": posterior.summary,
-        "divergence": answers.divergence(),
-        "gap": answers.gap_ages(),
-        "visits": description.visits_by_group(problem.visits.person, problem.rows["age"], groups),
-        "priors": prior_table(problem.priors, list(result.draws)),
-        "curves": answers.curves(),
-        "difference": answers.difference(),
-        "profile": pd.DataFrame(
-            {"age": problem.profile.ages, "log_likelihood": problem.profile.log_likelihood}
-        ),
-    }
-    if problem.options.prior_only:  # the priors alone claim nothing about the groups
-        result.tables["divergence"][["age", "lower", "upper"]] = np.nan
-        return result
+    """The broken line's own account, which `checked` completes."""
+    problem = fitted.problem
+    answers = Answers(problem, fitted.posterior.pooled)
+    files = stan_files(build(problem.program)[0], fitted.stan_json, fitted.modes[0])
+    result = record_fit(problem, fitted.posterior, answers.typical, answers.claims(), files)
+    result.info |= _info(fitted, answers)
+    result.tables["gap"] = answers.gap_ages()
+    result.tables["profile"] = pd.DataFrame(
+        {"age": problem.profile.ages, "log_likelihood": problem.profile.log_likelihood}
+    )
+    if problem.options.prior_only:
+        return without_claims(result)
     with stage("Estimating each person's effects"):
-        _add_people(result, fitted, answers, groups)
+        _add_people(result, fitted, answers)
     result.notes = notes_on(result)
     (result.notes if result.sound else result.problems).extend(doubts_on_corner(result))
     return result
@@ -68,29 +52,22 @@ def _info(fitted: Estimate, answers: Answers) -> dict[str, object]:
     problem, rule = fitted.problem, fitted.quadrature.rule
     shares = mass_shares(fitted.modes)
     return {
-        "model": problem.options.label,
         "program": problem.program,
-        "seed": problem.options.seed,
-        "options": json.loads(json.dumps(asdict(problem.options), default=np.ndarray.tolist)),
-        "coding": asdict(problem.coding),
-        "priors": problem.priors,
         "fitted_with_corner": problem.has_corner,
         "corner_gain": fitted.corner_gain,
         "corner_is_sure": answers.has_corner,
-        "gap": answers.gap,
         "modes": [
             {"log_density": m.log_density, "share": float(s)}
             for m, s in zip(fitted.modes, shares, strict=True)
         ],
-        "sampler": fitted.posterior.sampler,
         "quadrature": {"nodes": rule.nodes, "grid_size": rule.grid_size, "error": fitted.quadrature.error},
-        "rows_digest": _digest(problem),
     }
 
 
-def _add_people(result: Divergence, fitted: Estimate, answers: Answers, groups: pd.Categorical) -> None:
+def _add_people(result: Divergence, fitted: Estimate, answers: Answers) -> None:
     problem, parameters = fitted.problem, fitted.parameters
-    visits, rows = problem.visits, problem.rows
+    visits, rows, labels = problem.visits, problem.rows, problem.coding.groups
+    groups = person_groups(rows)
     for_loo = evenly_spaced(len(parameters), people.LOO_DRAWS)
     request = people.Request(
         effect_draws=parameters[evenly_spaced(len(parameters), people.EFFECT_DRAWS)],
@@ -103,7 +80,7 @@ def _add_people(result: Divergence, fitted: Estimate, answers: Answers, groups: 
         curve_ages=answers.ages,
     )
     output = people.describe_people(rows, request, problem.options.seed)
-    log_jacobian = -np.bincount(visits.person, rows["outcome"]) * problem.options.log_outcome
+    log_jacobian = log_jacobians(problem)
     tracked = {name: draws.ravel()[for_loo] for name, draws in result.draws.items()}
     loo = criteria.cross_validate(visits.ids, output, tracked, log_jacobian)
     if len(unstable := loo.least_stable()):
@@ -116,26 +93,27 @@ def _add_people(result: Divergence, fitted: Estimate, answers: Answers, groups: 
             criteria.cross_validate(visits.ids[unstable], again, tracked, log_jacobian[unstable])
         )
     effects = people.effects_table(
-        visits.ids, np.asarray(groups), np.bincount(visits.person), output, problem.has_corner
+        visits.ids, np.array(labels)[groups], np.bincount(visits.person), output, problem.has_corner
     )
-    residuals = pd.DataFrame(
-        {"row": visits.id.index, "id": visits.id.array, "age": rows["age"], "residual": output["residual"]}
-    )
-    result.people |= {"effects": effects, "fit": loo.people, "influential": loo.influential}
-    result.people["residuals"] = residuals.sort_values("row", ignore_index=True)
+    result.people["effects"] = effects
+    record_people(result, problem, loo, output["residual"])
     result.info["window"] = list(request.window)
     result.files[EFFECT_DRAWS_FILE] = json.dumps(request.effect_draws.tolist())
 
     tables = result.tables
     tables["metrics"] = criteria.metrics_table(
-        fitted.log_lik, fitted.log_lik_at_mean, float(log_jacobian.sum()), output, loo, cells
+        fitted.log_lik,
+        fitted.log_lik_at_mean,
+        float(log_jacobian.sum()),
+        loo,
+        criteria.predictive_p_values(output["cell_residual"], cells),
+        (float(output["mean_conditional_deviance"]), float(output["conditional_deviance_at_mean"])),
     )
     tables["curves"]["population_mean"] = answers.in_outcome_units(output["mean_curve"].ravel())
     tables["simulated"] = _simulated_curves(answers, output)
-    tables["residuals_by_age"] = description.residuals_by_age(rows["age"], output["residual"])
-    tables["residual_quantiles"] = description.residual_quantiles(output["residual"])
     slopes = effects["slope_between" if problem.has_corner else "slope"].to_numpy()
-    tables["slopes"] = description.box_statistics(slopes, groups, "group").astype({"group": "str"})
+    boxes = description.box_statistics(slopes, np.arange(rows["N"]), {"group": groups + 1})
+    tables["slopes"] = description.labelled(boxes, labels)
 
 
 def _window(answers: Answers) -> tuple[float, float]:
@@ -160,10 +138,3 @@ def _simulated_curves(answers: Answers, output: Point) -> pd.DataFrame:
             "outcome": answers.in_outcome_units(values.ravel()),
         }
     )
-
-
-def _digest(problem: Problem) -> str:
-    """Equal for two fits only if they predict the same outcomes of the same people at the same ages."""
-    visits = problem.visits
-    numbers = np.column_stack([visits.person, visits.age, visits.columns[problem.options.outcome]]) + 0.0
-    return hashlib.sha256(numbers.tobytes() + "\0".join(visits.ids).encode()).hexdigest()

@@ -24,7 +24,7 @@ from auxo.cmdstan.draws import (
 from auxo.cmdstan.run import Data, Model
 from auxo.diagnostics import (
     MAX_PARETO_K,
-    convergence_problems,
+    MIN_ESS,
     effective_size,
     pareto_k,
     smallest_ess,
@@ -34,7 +34,7 @@ from auxo.progress import log
 from auxo.sampling.coordinates import Coordinates
 from auxo.sampling.modes import Mode, mass_shares
 from auxo.sampling.posterior import Budget, Monitor, Posterior
-from auxo.sampling.proposal import Proposal
+from auxo.sampling.proposal import HEAVY_TAILS, LIGHT_TAILS, Proposal
 from auxo.sampling.screening import Screened, screened
 
 CHAINS, MOST_DRAWS_PER_CHAIN = 2, 1500
@@ -68,6 +68,7 @@ class Target:
     coordinates: Coordinates = field(default_factory=Coordinates)
     changes: Data | None = None  # the data that switch `log_density` on
     exact: Data | None = None  # if that density is approximate: the data for confirming outsize weights
+    nearly_normal: bool = False  # if so, the proposals have lighter tails
 
     @property
     def layout(self) -> Point:
@@ -95,7 +96,8 @@ def sample_by_importance(
     proposal = _first_proposal(target, earlier, rng)
     source: Proposal | Screened = proposal
     explored: list[_Batch] = []
-    for count, wanted in ROUNDS[: budget.rounds]:
+    for count, efficiency_for_sound in ROUNDS[: budget.rounds]:
+        wanted = efficiency_for_sound * min(1, budget.min_ess / MIN_ESS)
         if explored:
             values, log_density, log_weights = _pooled(explored)
             source = proposal = _adapted(proposal, values, log_weights, rng)
@@ -135,6 +137,7 @@ def _first_proposal(target: Target, earlier: Posterior | None, rng: np.random.Ge
         np.array([coordinates.covariance(mode, target.positive) for mode in modes]),
         flatten(stack([marked]))[0],
         rng,
+        LIGHT_TAILS if target.nearly_normal else HEAVY_TAILS,
     )
     if earlier is None:
         return proposal
@@ -198,7 +201,7 @@ def _run_chains(
     outputs = concatenate([batch.outputs for batch in batches])
     draws = take(outputs, states)
     summary = summarise(monitor(draws))
-    problems = convergence_problems(summary, budget.min_ess)
+    problems = budget.problems(summary)
     tail = pareto_k(log_weights[np.isfinite(log_weights)])
     if not tail < MAX_PARETO_K:
         problems.append(f"The proposals miss part of the posterior: Pareto k is {tail:.2f}.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from auxo.cmdstan.draws import Draws, Point, concatenate, parameters_of, point_at, stack
 from auxo.cmdstan.run import Chain, Model
-from auxo.diagnostics import convergence_problems, smallest_ess, summarise
+from auxo.diagnostics import smallest_ess, summarise
 from auxo.errors import AuxoError
 from auxo.progress import log
 from auxo.sampling.modes import Mode
@@ -106,7 +106,7 @@ def _divergent_share(draws: Draws) -> float:
 def _judge(chains: Sequence[Chain], like: Point, monitor: Monitor, budget: Budget) -> Posterior:
     draws = stack([chain.draws | parameters_of(chain.draws, like) for chain in chains])
     summary = summarise(monitor(draws))
-    problems = convergence_problems(summary, budget.min_ess)
+    problems = budget.problems(summary)
     if (share := _divergent_share(draws)) > MAX_DIVERGENT_SHARE:
         problems.append(
             f"{share:.1%} of the sampler's steps diverged, so part of the posterior may be missed."

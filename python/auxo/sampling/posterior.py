@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from auxo.cmdstan.draws import Draws
-from auxo.diagnostics import MIN_ESS, convergence_problems, smallest_ess
+from auxo.diagnostics import MAX_RHAT, MIN_ESS, convergence_problems, smallest_ess
+
+ROUGH_ESS, ROUGH_RHAT = 50, 1.1
 
 # Picks the scalar quantities to be judged, by their names in summary.csv, from (chain, draw, ...) arrays.
 type Monitor = Callable[[Draws], dict[str, np.ndarray]]
@@ -19,10 +21,21 @@ class Budget:
     """Sampling stops at sound draws, or at the first of these limits."""
 
     min_ess: float = MIN_ESS
+    max_rhat: float = MAX_RHAT
     max_draws: int = 20_000  # over all chains
     seconds: float = 1800
     rounds: int | None = None  # of adapting importance proposals; with a limit, NUTS does not take over
     began: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def for_rows(cls, rows: int, seconds: float | None) -> "Budget":
+        return cls(seconds=seconds or 600 + rows / 1000)
+
+    def rough(self) -> "Budget":
+        return replace(self, min_ess=ROUGH_ESS, max_rhat=ROUGH_RHAT)
+
+    def problems(self, summary: pd.DataFrame) -> list[str]:
+        return convergence_problems(summary, self.min_ess, self.max_rhat)
 
     @property
     def deadline(self) -> float:
@@ -38,7 +51,7 @@ class Budget:
 
     def draws_to_add(self, summary: pd.DataFrame, draws: int) -> int:
         """How many more draws these chains should need, within the budget: none if they are sound."""
-        if not convergence_problems(summary, self.min_ess) or self.is_spent:
+        if not self.problems(summary) or self.is_spent:
             return 0
         shortfall = 1.15 * self.min_ess / max(smallest_ess(summary), 1) - 1
         return max(0, min(int(draws * np.clip(shortfall, 0.4, 3)), self.max_draws - draws))

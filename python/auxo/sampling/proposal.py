@@ -16,6 +16,7 @@ from auxo.sampling.shear import Shear, along_arcs
 EM_STEPS = 15
 MOST_FOLDS = 3
 ARC_COMPONENTS = 2
+HEAVY_TAILS, LIGHT_TAILS = 1.6, 3.0  # degrees of freedom, over the root of the number of parameters
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Proposal:
     factors: np.ndarray  # lower Cholesky factors
     positive: np.ndarray  # which parameters are bounded by zero
     shear: Shear  # the components describe the straightened draws
+    tails: float = HEAVY_TAILS
 
     @classmethod
     def at_modes(
@@ -34,10 +36,11 @@ class Proposal:
         covariances: np.ndarray,
         positive: np.ndarray,
         rng: np.random.Generator,
+        tails: float = HEAVY_TAILS,
     ) -> Self:
         """From Laplace's approximation at each mode."""
         shares, factors = np.maximum(shares, 0.1), np.linalg.cholesky(covariances)  # its masses are rough
-        proposal = cls(shares / shares.sum(), locations, factors, positive, Shear.none(len(positive)))
+        proposal = cls(shares / shares.sum(), locations, factors, positive, Shear.none(len(positive)), tails)
         if len(shares) > 1 or (bent := along_arcs(locations[0], factors[0], positive, rng)) is None:
             return proposal
         return proposal.refitted(bent, np.ones(len(bent)), ARC_COMPONENTS, rng)
@@ -53,7 +56,9 @@ class Proposal:
         overall = np.cov(draws.T, aweights=weights)
         seeds = draws[rng.choice(len(draws), components, replace=False, p=weights)]
         factors = np.tile(np.linalg.cholesky(overall), (components, 1, 1))
-        mixture = type(self)(np.full(components, 1 / components), seeds, factors, self.positive, shear)
+        mixture = type(self)(
+            np.full(components, 1 / components), seeds, factors, self.positive, shear, self.tails
+        )
         for _ in range(EM_STEPS if components > 1 else 1):
             log_parts = mixture._log_parts(draws)
             owned = weights * np.exp(log_parts - np.logaddexp.reduce(log_parts)) + 1e-300
@@ -64,7 +69,7 @@ class Proposal:
                 # A component with few effective draws leans on the overall covariance.
                 scatter = effective * (own * centred.T) @ centred + size * overall
                 factors[index] = np.linalg.cholesky(scatter / (effective * share + size))
-            mixture = type(self)(shares / shares.sum(), locations, factors, self.positive, shear)
+            mixture = type(self)(shares / shares.sum(), locations, factors, self.positive, shear, self.tails)
         return mixture
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -91,7 +96,7 @@ class Proposal:
     @property
     def _degrees_of_freedom(self) -> float:
         """More with more parameters, so that heavy tails waste a constant share of the draws."""
-        return 1.6 * np.sqrt(len(self.positive))
+        return self.tails * np.sqrt(len(self.positive))
 
     @property
     def _folded(self) -> np.ndarray:

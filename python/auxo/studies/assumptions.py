@@ -27,6 +27,7 @@ class Assumptions:
     log_outcome: bool = False
     gap: float | None = None
     notes: list[str] = field(default_factory=list)
+    people: int = 0  # in the smaller of the groups that the values come from
 
     @property
     def truth(self) -> Truth:
@@ -107,6 +108,7 @@ def from_fit(given: FitLike, level: str | None) -> Assumptions:
         "centre": fit.coding.centre
     }
     typical = fit.tables["visits"].set_index("group").loc[groups[0]]
+    people = int(fit.tables["visits"].set_index("group")["people"][[groups[0], level]].min())
     count = int(np.clip(typical["median_visits"], FEWEST_AGES, MOST_VISITS))
     ages = np.linspace(float(typical["median_first_age"]), float(typical["median_last_age"]), count).round(2)
     notes = [
@@ -120,14 +122,15 @@ def from_fit(given: FitLike, level: str | None) -> Assumptions:
     if not fit.sound:
         notes.append("The saved fit failed its diagnostics, so its values may be wrong.")
     return Assumptions(
-        values, _everyone_at(ages.tolist()), "a saved fit", options.log_outcome, options.gap, notes
+        values, _everyone_at(ages.tolist()), "a saved fit", options.log_outcome, options.gap, notes, people
     )
 
 
 def _check_can_simulate(fit: Divergence) -> None:
     options = fit.options
     obstacles = {
-        "is a straight line": not fit.info["fitted_with_corner"],
+        "is the smooth model, not a broken line": fit.is_smooth,
+        "is a straight line": "change_point" not in fit.draws,
         "was drawn from the priors alone": options.prior_only,
         "has --autocorrelation": options.autocorrelation,
         "has --variance-breaks": options.variance_breaks,

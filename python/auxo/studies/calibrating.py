@@ -9,6 +9,7 @@ from scipy import stats
 from auxo.divergence.simulate import PAPER, paper_truth
 from auxo.errors import InputError
 from auxo.figures import Figure
+from auxo.output.entry import writes_result
 from auxo.studies import figures
 from auxo.studies.cohorts import (
     AGE,
@@ -34,6 +35,7 @@ LEVEL = 0.05  # the chance that right programs fail a check, over the whole stud
 COVER = 0.95
 
 
+@writes_result("study calibration", keeps_out=True)
 def calibration(
     *,
     only: str | None = None,
@@ -75,7 +77,7 @@ def calibration(
         ranks = _rank_table(result)
         result = result.with_tables(calibration=_program_table(result, ranks), ranks=ranks)
     result.problems += result.misses()
-    return result.save(run.result_folder)
+    return result
 
 
 def _rank_table(result: Study) -> pd.DataFrame:

@@ -91,7 +91,7 @@ class CohortFit:
     @property
     def programs(self) -> list[str]:
         options = Options(**self._arguments(0))
-        return [program_for(options), *(["people"] if options.model == LADDER else [])]
+        return [program_for(options), *(["people", "smooth"] if options.model == LADDER else [])]
 
     def sized(self, size: Size) -> "CohortFit":
         return replace(self, design=replace(self.design, cases=size.cases, controls=size.controls))
@@ -106,12 +106,12 @@ class CohortFit:
     def analyse(self, table: pd.DataFrame, seed: int) -> Outcome:
         options = Options(**self._arguments(seed))
         if options.model == LADDER:
-            fit = diverge(table, **self._arguments(seed))
+            fit = diverge(table, keep_suspect=True, **self._arguments(seed))
             rows = self._rows(fit.info["model"], fit.summary, fit.tables["divergence"])
             return Outcome(rows, fit.problems)
         # The same fit without the tables of people, which no study reads.
-        fitted = estimate(pose(read_visits(table, Selection(), options), options))
-        divergence = Answers(fitted.problem, fitted.posterior.pooled).divergence()
+        fitted = estimate(pose(read_visits(table, Selection(keep_suspect=True), options), options))
+        divergence = Answers(fitted.problem, fitted.posterior.pooled).claims()
         return Outcome(
             self._rows(options.label, fitted.posterior.summary, divergence), fitted.posterior.problems
         )

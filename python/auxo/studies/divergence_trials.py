@@ -114,7 +114,7 @@ def _blank_cohort(options: Options, rng: np.random.Generator) -> pd.DataFrame:
 
 def _pose(table: pd.DataFrame, options: Options) -> Problem:
     """A scale learned from the simulated covariates would make the priors depend on the data."""
-    problem = pose(read_visits(table, Selection(), options), options)
+    problem = pose(read_visits(table, Selection(keep_suspect=True), options), options)
     coding = replace(problem.coding, scaling={name: [0.0, 1.0] for name in problem.coding.scaling})
     return replace(problem, coding=coding, rows=inputs.row_data(problem.visits, coding, options))
 

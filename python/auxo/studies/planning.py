@@ -6,10 +6,12 @@ from typing import Any
 import pandas as pd
 
 from auxo.display import number
-from auxo.divergence.answers import CLAIM
 from auxo.divergence.options import EFFECTS, LADDER, LINE, MODELS, Options, type_of
+from auxo.divergence.pattern import CLAIM
 from auxo.errors import InputError
 from auxo.figures import Figure
+from auxo.output.census import Census
+from auxo.output.entry import writes_result
 from auxo.result import FitLike
 from auxo.studies import figures
 from auxo.studies.assumptions import from_fit, from_paper
@@ -30,6 +32,7 @@ ENOUGH = 0.8
 DETECTED, DATED, RIGHT_TYPE, AGE_WIDTH = "detected", "age_given", "right_type", "age_width"
 
 
+@writes_result("study power", keeps_out=True)
 def power(
     *,
     sizes: Sizes = "25/25,50/50,100/100",
@@ -79,6 +82,7 @@ def power(
     }
     result = Power.of(run, found, info)
     result.notes += assumed.notes
+    result.files = Census(fewest=assumed.people).as_file() if assumed.people else {}
     rows = [
         {"cases": size.cases, "controls": size.controls, "quantity": quantity}
         | estimate._asdict()
@@ -87,7 +91,7 @@ def power(
         for quantity, estimate in _estimates(result, result.rows_of(str(size)), differing).items()
     ]
     values = pd.DataFrame(assumed.values.items(), columns=["parameter", "value"])
-    return result.with_tables(power=pd.DataFrame(rows), assumed=values).save(run.result_folder)
+    return result.with_tables(power=pd.DataFrame(rows), assumed=values)
 
 
 def _simplest_model(differing: Sequence[str]) -> str:

@@ -17,7 +17,6 @@ from auxo.cmdstan.build import build
 from auxo.cmdstan.processes import cores
 from auxo.errors import InputError
 from auxo.executors import as_finished, check_executor, open_executor
-from auxo.output.folder import check_output_folder
 from auxo.progress import log, stage
 from auxo.studies.journal import Entry, Journal, open_journal
 
@@ -67,18 +66,12 @@ class Run:
     workers: int | None = None
     restart: bool = False
     out: str | os.PathLike[str] | None = None
-    save: bool = True  # if not, `out` gets only the replicates, and the caller saves the result
 
     def __post_init__(self) -> None:
         if self.replicates < 2:
             raise InputError("--replicates must be at least 2.")
         check_seed(self.seed)
         check_executor(self.scheduler, self.workers)
-        check_output_folder(self.out)
-
-    @property
-    def result_folder(self) -> str | os.PathLike[str] | None:
-        return self.out if self.save else None
 
     def replicate(self, trials: Mapping[str, Trial], columns: Sequence[str]) -> Replicates:
         """Every replicate of each scenario's trial, whose rows have these columns."""

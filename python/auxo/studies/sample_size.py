@@ -9,6 +9,7 @@ import pandas as pd
 
 from auxo.divergence.simulate import Design, paper_truth
 from auxo.figures import Figure
+from auxo.output.entry import writes_result
 from auxo.studies import figures
 from auxo.studies.cohorts import AGE, CohortFit, Size, Sizes, parse_sizes, parse_types, true_values
 from auxo.studies.estimates import average, covers, proportion
@@ -44,6 +45,7 @@ class BothAnalyses:
         return Outcome(rows, fitted.problems + ["The mixed model did not converge."] * (not converged))
 
 
+@writes_result("study sample-size-bias", keeps_out=True)
 def sample_size_bias(
     *,
     types: str | Sequence[str] = ("I", "II", "III"),
@@ -71,7 +73,7 @@ def sample_size_bias(
         for method in METHODS
         for size in grid
     )
-    return result.with_tables(sample_size_bias=table, drift=_drift(table)).save(run.result_folder)
+    return result.with_tables(sample_size_bias=table, drift=_drift(table))
 
 
 def _scenario(divergence: str, size: Size) -> str:

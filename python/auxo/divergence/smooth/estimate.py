@@ -1,0 +1,140 @@
+"""From the smooth model to its posterior: a mode, a pilot there, and draws."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from auxo.cmdstan.build import build
+from auxo.cmdstan.draws import Draws, Point, parameters_of, stack, take
+from auxo.cmdstan.processes import beside
+from auxo.cmdstan.run import Model, Optimum
+from auxo.diagnostics import import_diagnostics
+from auxo.divergence.ages import gap_for
+from auxo.divergence.inputs import StanData, only_people, person_groups
+from auxo.divergence.options import SMOOTH
+from auxo.divergence.pattern import Curves
+from auxo.divergence.quadrature import WITH_TOTAL
+from auxo.divergence.smooth.model import POSITIVE, PROGRAM, SmoothModel
+from auxo.errors import AuxoError
+from auxo.progress import stage
+from auxo.sampling.coordinates import StandardNormal
+from auxo.sampling.importance import Target
+from auxo.sampling.modes import LAPLACE_DRAWS, Mode, describe_modes
+from auxo.sampling.posterior import Budget, Posterior
+from auxo.sampling.sample import sample
+from auxo.thinning import evenly_spaced
+
+EXPLORED_PEOPLE = 200  # the first climb uses about this many
+MOST_CLIMBS = 5
+SETTLED = 0.3  # the largest relative change in a coefficient's information
+TOLERANCE = 0.002  # in log density
+
+
+@dataclass(frozen=True, eq=False)
+class Piloted:
+    """The model with its mode, and the pilot under which the coefficients' scores are standard normal."""
+
+    model: SmoothModel
+    pilot: np.ndarray
+    mode: Mode
+
+    def program(self, rows: StanData | None = None) -> Model:
+        """On everyone, or on these rows."""
+        data = self.model.stan_data(rows) | {"pilot": self.pilot}
+        return Model(build(PROGRAM)[0], data, self.model.options.seed)
+
+    def sampled(self, *, rough: bool = False) -> "SmoothEstimate":
+        """`rough` draws cost a quarter as much. They can confirm a clear case, but give no answer."""
+        model, options = self.model, self.model.options
+        rng, budget = (
+            np.random.default_rng(options.seed),
+            Budget.for_rows(len(model.visits), options.max_seconds),
+        )
+        with self.program() as program, stage("Sampling the smooth model"):
+            program.update(WITH_TOTAL)
+            scores = StandardNormal("score", model.coefficients, rng)
+            target = Target(program, [self.mode], model.named, POSITIVE, scores, nearly_normal=True)
+            posterior = sample(target, budget.rough() if rough else budget, rng)
+        return SmoothEstimate(model, self.pilot, self.mode, posterior)
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothEstimate(Piloted):
+    posterior: Posterior
+
+    @property
+    def parameters(self) -> Draws:
+        return parameters_of(self.posterior.pooled, self.mode.point)
+
+    @cached_property
+    def curves(self) -> Curves:
+        model, ages = self.model, np.array(self.model.shape.ticks)
+        _, first, repeats = np.unique(self.parameters["log_rate"], return_index=True, return_inverse=True)
+        # The rows reach the curves only through the pilot, so one person stands in for all.
+        with self.program(only_people(model.rows, np.arange(1))) as program:
+            output = program.generate(take(self.parameters, first), model.shape.at_ages(ages), 10)
+        draws = (np.exp(output["curve"]) if model.options.log_outcome else output["curve"])[repeats]
+        gap = gap_for(model.visits, model.options)
+        return Curves(SMOOTH, model.coding.groups, ages, draws, model.spans, gap)
+
+
+def pilot_smooth(model: SmoothModel) -> Piloted:
+    options, (compiled,) = model.options, build(PROGRAM)
+    with (
+        stage("Finding the smooth model's mode"),
+        beside(import_diagnostics),  # a climb leaves the other cores idle
+        Model(compiled, model.stan_data() | {"at_pilot": 1}, options.seed) as program,
+    ):
+        start = model.start()
+        if options.prior_only:
+            optimum, pilot = _optimum(program, start), model.stan_data()["pilot"]
+        else:
+            if model.rows["N"] > 2 * EXPLORED_PEOPLE:
+                few = model.stan_data(only_people(model.rows, _some_of_each_group(model.rows)))
+                with Model(compiled, few | {"at_pilot": 1}) as small:
+                    start = _climb(small, start, climbs=1)[0].point
+            optimum, pilot = _climb(program, start, MOST_CLIMBS)
+        (mode,) = describe_modes(program, [optimum])
+    return Piloted(model, pilot, _with_scores(mode, model.coefficients))
+
+
+def _some_of_each_group(rows: StanData) -> np.ndarray:
+    groups, quota = person_groups(rows), max(EXPLORED_PEOPLE // rows["G"], 30)
+    members = [np.flatnonzero(groups == group) for group in range(rows["G"])]
+    return np.sort(np.concatenate([own[evenly_spaced(len(own), quota)] for own in members]))
+
+
+def _climb(program: Model, start: Point, climbs: int) -> tuple[Optimum, np.ndarray]:
+    """Climb under a pilot made at the start, and again from the top until the pilot stays as it is."""
+
+    def remake_pilot(point: Point) -> np.ndarray:
+        pilot = program.generate(stack([point]), {"save_information": 1})["information"][0]
+        program.update({"pilot": (pilot := (pilot + pilot.T) / 2)})
+        return pilot
+
+    pilot = remake_pilot(start)
+    for _ in range(climbs):
+        optimum, last = _optimum(program, start), pilot
+        start, pilot = optimum.point, remake_pilot(optimum.point)
+        if np.allclose(np.diag(pilot), np.diag(last), rtol=SETTLED, atol=0):
+            break
+    return optimum, pilot
+
+
+def _optimum(program: Model, start: Point) -> Optimum:
+    (optimum,) = program.optimize([start], tolerance=TOLERANCE)
+    if optimum is None:
+        raise AuxoError(
+            "The smooth model has no finite likelihood. Look for extreme values with `auxo inspect`."
+        )
+    return optimum
+
+
+def _with_scores(mode: Mode, size: int) -> Mode:
+    """The mode with the coefficients set free. Their scores are nearly standard normal."""
+    others = len(mode.covariance)
+    covariance = np.eye(others + size)
+    covariance[:others, :others] = mode.covariance
+    draws = mode.draws and mode.draws | {"score": np.zeros((LAPLACE_DRAWS, size))}
+    return replace(mode, point=mode.point | {"score": np.zeros(size)}, covariance=covariance, draws=draws)
