@@ -5,7 +5,7 @@ AUXO := $(BIN)/auxo
 READY := .conda/auxo-ready
 CONDA_INSTALL := python3 -I python/auxo/cmdstan/conda.py
 WITH_TESTS := PYTHONPATH=tests $(BIN)/python
-WITH_JAGS := PATH="$$PATH:$$PWD/.conda-bench/bin" $(WITH_TESTS)
+WITH_BASELINES := PATH="$$PATH:$$PWD/.conda-bench/bin" $(WITH_TESTS)
 
 quote = '$(subst ','\'',$(1))'
 table = $(call quote,$(or $(DATA),data/$(1).csv))
@@ -13,8 +13,8 @@ out = --out $(call quote,$(or $(OUT),results/$(or $(1),$@)))
 # Flags that suit only the example's columns step aside once ARGS names an outcome.
 for_example = $(if $(findstring --outcome,$(ARGS)),,$(1))
 
-.PHONY: help setup example type1 type2 type3 cohort covariate height-weight predict clusters \
-	calibration power sample-size-bias from-r test test-slow lint format benchmark jags
+.PHONY: help setup example smooth type1 type2 type3 cohort covariate height-weight predict clusters \
+	calibration power sample-size-bias from-r test test-slow lint format benchmark baselines
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { sub("%", "NAME", $$1); printf "  make %-17s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +31,9 @@ setup: $(READY) ## Make the environment and compile every program
 	$(AUXO) setup
 
 example: type2 ## Fit the example cohort and say where its groups diverge
+
+smooth: $(READY) ## Divergence between curves of any shape
+	$(AUXO) diverge $(call table,type2) --model smooth --outcome bmi --group group $(call out) $(ARGS)
 
 type1: $(READY) ## Divergence in the slope after the change point
 	$(AUXO) diverge $(call table,type1) --model I --outcome bmi --group group $(call out) $(ARGS)
@@ -92,14 +95,14 @@ format: $(READY) ## Reformat the Python and Stan files
 	$(BIN)/python -m ruff format
 	$(WITH_TESTS) -m stan_format --write
 
-jags:
-	@$(CONDA_INSTALL) .conda-bench jags
+baselines:
+	@$(CONDA_INSTALL) .conda-bench jags r-base r-mgcv
 
-benchmark: $(READY) jags ## Time every command beside its baseline
-	$(WITH_JAGS) -m benchmarks $(ARGS)
+benchmark: $(READY) baselines ## Time every command beside its baseline
+	$(WITH_BASELINES) -m benchmarks $(ARGS)
 
-benchmark-%: $(READY) jags ## The same for one of divergence, forecast, clusters or files
-	$(WITH_JAGS) -m benchmarks.$* $(ARGS)
+benchmark-%: $(READY) baselines ## The same for one of divergence, forecast, clusters or files
+	$(WITH_BASELINES) -m benchmarks.$* $(ARGS)
 
 study-%: $(READY) ## Run the long accuracy study tests/studies/NAME.py
 	$(WITH_TESTS) -m studies.$(subst -,_,$*) $(ARGS)

@@ -213,8 +213,9 @@ generated quantities {
                                              log_sd_ratio, log_sigma, log_sigma_ratio, effect,
                                              covariate_mean, covariate_sd);
     array[2] vector[R] predicted = prediction_errors(visit[1], visit[2], step, lasting, rate);
-    vector[R] standard = predicted[1] ./ sqrt(predicted[2]);
-    vector[R] each = -0.5 * (square(standard) + log(2 * pi() * predicted[2] .* square(visit[3])));
+    vector[R] each = -0.5
+                     * (square(predicted[1]) ./ predicted[2]
+                        + log(2 * pi() * predicted[2] .* square(visit[3])));
     if (log_lik_size == 1) {
       log_lik[1] = sum(each);
     } else {
@@ -223,10 +224,10 @@ generated quantities {
       }
     }
     for (r in 1 : size(cell)) {
-      cell_residual[cell[order[r]]] += standard[r];
+      cell_residual[cell[order[r]]] += predicted[1, r] / sqrt(predicted[2, r]);
     }
     if (save_people) {
-      residual[order] = standard;
+      residual[order] = predicted[1] ./ sqrt(predicted[2]);
       for (i in 1 : N) {
         int from = start[i];
         int to = start[i + 1] - 1;

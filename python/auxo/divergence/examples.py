@@ -6,10 +6,11 @@ from auxo.cmdstan.draws import flatten, stack
 from auxo.divergence import people
 from auxo.divergence.coding import read_visits
 from auxo.divergence.inputs import StanData, for_program
-from auxo.divergence.options import Options
+from auxo.divergence.options import SMOOTH, Options
 from auxo.divergence.problem import Problem, pose
 from auxo.divergence.quadrature import Rule
 from auxo.divergence.simulate import simulate_cohort
+from auxo.divergence.smooth.model import PROGRAM, pose_smooth
 from auxo.divergence.starts import spread_out_starts
 from auxo.visits import Selection
 
@@ -31,6 +32,10 @@ def example_data() -> dict[str, StanData]:
     data["people"] = (
         for_program(problems[1].rows, "people") | people.request_data(request) | {"cell": cells, "T": 0}
     )
+    options = Options("bmi", group="group", model=SMOOTH)
+    data[PROGRAM] = pose_smooth(
+        read_visits(simulate_cohort(people=60, cases=30), Selection(), options), options
+    ).stan_data()
     return data
 
 

@@ -34,7 +34,7 @@ from auxo.progress import log
 from auxo.sampling.coordinates import Coordinates
 from auxo.sampling.modes import Mode, mass_shares
 from auxo.sampling.posterior import Budget, Monitor, Posterior
-from auxo.sampling.proposal import HEAVY_TAILS, LIGHT_TAILS, Proposal
+from auxo.sampling.proposal import Proposal
 from auxo.sampling.screening import Screened, screened
 
 CHAINS, MOST_DRAWS_PER_CHAIN = 2, 1500
@@ -68,7 +68,7 @@ class Target:
     coordinates: Coordinates = field(default_factory=Coordinates)
     changes: Data | None = None  # the data that switch `log_density` on
     exact: Data | None = None  # if that density is approximate: the data for confirming outsize weights
-    nearly_normal: bool = False  # if so, the proposals have lighter tails
+    nearly_normal: Collection[str] = ()  # the parameters whose proposals need only light tails
 
     @property
     def layout(self) -> Point:
@@ -130,14 +130,19 @@ def sample_by_importance(
 
 def _first_proposal(target: Target, earlier: Posterior | None, rng: np.random.Generator) -> Proposal:
     modes, coordinates = target.modes, target.coordinates
-    marked = {name: np.full(np.shape(like), name in target.positive) for name, like in target.layout.items()}
+
+    def marked(names: Collection[str]) -> np.ndarray:
+        return flatten(
+            stack([{name: np.full(np.shape(like), name in names) for name, like in target.layout.items()}])
+        )[0]
+
     proposal = Proposal.at_modes(
         mass_shares(modes),
         flatten(coordinates.of(stack([mode.point for mode in modes]))),
         np.array([coordinates.covariance(mode, target.positive) for mode in modes]),
-        flatten(stack([marked]))[0],
+        marked(target.positive),
         rng,
-        LIGHT_TAILS if target.nearly_normal else HEAVY_TAILS,
+        marked(target.nearly_normal),
     )
     if earlier is None:
         return proposal

@@ -16,7 +16,7 @@ from auxo.sampling.shear import Shear, along_arcs
 EM_STEPS = 15
 MOST_FOLDS = 3
 ARC_COMPONENTS = 2
-HEAVY_TAILS, LIGHT_TAILS = 1.6, 3.0  # degrees of freedom, over the root of the number of parameters
+LIGHT_TAILS = 30  # degrees of freedom
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Proposal:
     factors: np.ndarray  # lower Cholesky factors
     positive: np.ndarray  # which parameters are bounded by zero
     shear: Shear  # the components describe the straightened draws
-    tails: float = HEAVY_TAILS
+    nearly_normal: np.ndarray | bool = False  # which parameters need only light tails
 
     @classmethod
     def at_modes(
@@ -36,11 +36,13 @@ class Proposal:
         covariances: np.ndarray,
         positive: np.ndarray,
         rng: np.random.Generator,
-        tails: float = HEAVY_TAILS,
+        nearly_normal: np.ndarray | bool = False,
     ) -> Self:
         """From Laplace's approximation at each mode."""
         shares, factors = np.maximum(shares, 0.1), np.linalg.cholesky(covariances)  # its masses are rough
-        proposal = cls(shares / shares.sum(), locations, factors, positive, Shear.none(len(positive)), tails)
+        proposal = cls(
+            shares / shares.sum(), locations, factors, positive, Shear.none(len(positive)), nearly_normal
+        )
         if len(shares) > 1 or (bent := along_arcs(locations[0], factors[0], positive, rng)) is None:
             return proposal
         return proposal.refitted(bent, np.ones(len(bent)), ARC_COMPONENTS, rng)
@@ -57,7 +59,7 @@ class Proposal:
         seeds = draws[rng.choice(len(draws), components, replace=False, p=weights)]
         factors = np.tile(np.linalg.cholesky(overall), (components, 1, 1))
         mixture = type(self)(
-            np.full(components, 1 / components), seeds, factors, self.positive, shear, self.tails
+            np.full(components, 1 / components), seeds, factors, self.positive, shear, self.nearly_normal
         )
         for _ in range(EM_STEPS if components > 1 else 1):
             log_parts = mixture._log_parts(draws)
@@ -69,7 +71,9 @@ class Proposal:
                 # A component with few effective draws leans on the overall covariance.
                 scatter = effective * (own * centred.T) @ centred + size * overall
                 factors[index] = np.linalg.cholesky(scatter / (effective * share + size))
-            mixture = type(self)(shares / shares.sum(), locations, factors, self.positive, shear, self.tails)
+            mixture = type(self)(
+                shares / shares.sum(), locations, factors, self.positive, shear, self.nearly_normal
+            )
         return mixture
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -94,9 +98,10 @@ class Proposal:
         return top + np.log(np.exp(parts - top).sum(axis=0))
 
     @property
-    def _degrees_of_freedom(self) -> float:
+    def _degrees_of_freedom(self) -> np.ndarray:
         """More with more parameters, so that heavy tails waste a constant share of the draws."""
-        return self.tails * np.sqrt(len(self.positive))
+        light = np.broadcast_to(self.nearly_normal, self.positive.shape)
+        return np.where(light, LIGHT_TAILS, 1.6 * np.sqrt(np.sum(~light)))
 
     @property
     def _folded(self) -> np.ndarray:
@@ -107,12 +112,15 @@ class Proposal:
         return near[np.argsort(clearance[near])][:MOST_FOLDS]
 
     def _log_parts(self, draws: np.ndarray) -> np.ndarray:
-        df, size = self._degrees_of_freedom, draws.shape[1]
-        constant = size * (lgamma((df + 1) / 2) - lgamma(df / 2) - np.log(df * np.pi) / 2)
+        freedom = self._degrees_of_freedom
+        constant = sum(lgamma((df + 1) / 2) - lgamma(df / 2) - np.log(df * np.pi) / 2 for df in freedom)
         parts = []
         for share, location, factor in zip(self.shares, self.locations, self.factors, strict=True):
             scores = np.linalg.inv(factor) @ (draws - location).T
-            with np.errstate(over="ignore"):  # one log of a product is far faster than a sum of logs
-                log_tails = np.log(np.minimum((1 + scores * scores / df).prod(axis=0), 1e300))
-            parts.append(constant + np.log(share) - np.log(np.diag(factor)).sum() - (df + 1) / 2 * log_tails)
+            log_tails = 0.0
+            for df in np.unique(freedom):
+                with np.errstate(over="ignore"):  # one log of a product is far faster than a sum of logs
+                    product = (1 + np.square(scores[freedom == df]) / df).prod(axis=0)
+                log_tails += (df + 1) / 2 * np.log(np.minimum(product, 1e300))
+            parts.append(constant + np.log(share) - np.log(np.diag(factor)).sum() - log_tails)
         return np.array(parts)

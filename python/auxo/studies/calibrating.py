@@ -1,6 +1,6 @@
 """auxo study calibration: are the posteriors right, and do the intervals cover?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -27,9 +27,15 @@ from auxo.studies.forecast_trials import BANDED, CONTINUOUS, ForecastRanks
 from auxo.studies.ranks import RANK_COLUMNS, WRONG_NOISE
 from auxo.studies.replicates import Run, Trial
 from auxo.studies.result import Study, percent
+from auxo.studies.smooth_trials import SmoothRanks
 from auxo.studies.uniformity import DRAWS, p_value
 
-PROGRAMS = [*MODELS, BANDED, CONTINUOUS]
+TRIALS: dict[str, Callable[[str, float], Trial]] = {
+    **dict.fromkeys(MODELS, DivergenceRanks),
+    "smooth": SmoothRanks,
+    **dict.fromkeys([BANDED, CONTINUOUS], ForecastRanks),
+}
+PROGRAMS = list(TRIALS)
 CHECKS = ["ranks", "cover"]
 LEVEL = 0.05  # the chance that right programs fail a check, over the whole study
 COVER = 0.95
@@ -56,7 +62,7 @@ def calibration(
         raise InputError("--only is ranks or cover, and --wrong-likelihood applies to ranks.")
     factor = WRONG_NOISE if wrong_likelihood else 1.0
     ranked: dict[str, Trial] = {
-        name: (DivergenceRanks if name in MODELS else ForecastRanks)(name, factor)
+        name: TRIALS[name](name, factor)
         for name in parse_names(programs, PROGRAMS, "--programs")
         if only != "cover"
     }

@@ -76,7 +76,7 @@ class DivergenceRanks:
 
     def run(self, rng: np.random.Generator) -> Outcome:
         options = self._options(fit_seed(rng))
-        table = _blank_cohort(options, rng)
+        table = blank_cohort(options, rng)
         blank = _pose(table, options)
         truth = _draw_parameters(blank, rng)
         effects = _draw_effects(blank, table, truth, rng)
@@ -92,7 +92,7 @@ class DivergenceRanks:
         return Options("outcome", seed=seed, **common, **MODELS[self.program])
 
 
-def _blank_cohort(options: Options, rng: np.random.Generator) -> pd.DataFrame:
+def blank_cohort(options: Options, rng: np.random.Generator) -> pd.DataFrame:
     """The design, which depends on no parameter. Noise stands in for what is yet to be measured."""
     person, wave = np.nonzero(rng.random((PEOPLE, len(WAVES))) < ATTENDANCE)
     baseline = rng.normal(size=PEOPLE)

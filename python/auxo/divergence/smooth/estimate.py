@@ -15,7 +15,7 @@ from auxo.divergence.inputs import StanData, only_people, person_groups
 from auxo.divergence.options import SMOOTH
 from auxo.divergence.pattern import Curves
 from auxo.divergence.quadrature import WITH_TOTAL
-from auxo.divergence.smooth.model import POSITIVE, PROGRAM, SmoothModel
+from auxo.divergence.smooth.model import NEARLY_NORMAL, POSITIVE, PROGRAM, SmoothModel
 from auxo.errors import AuxoError
 from auxo.progress import stage
 from auxo.sampling.coordinates import StandardNormal
@@ -28,7 +28,7 @@ from auxo.thinning import evenly_spaced
 EXPLORED_PEOPLE = 200  # the first climb uses about this many
 MOST_CLIMBS = 5
 SETTLED = 0.3  # the largest relative change in a coefficient's information
-TOLERANCE = 0.002  # in log density
+TOLERANCE = 0.02  # in log density
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Piloted:
         with self.program() as program, stage("Sampling the smooth model"):
             program.update(WITH_TOTAL)
             scores = StandardNormal("score", model.coefficients, rng)
-            target = Target(program, [self.mode], model.named, POSITIVE, scores, nearly_normal=True)
+            target = Target(program, [self.mode], model.named, POSITIVE, scores, nearly_normal=NEARLY_NORMAL)
             posterior = sample(target, budget.rough() if rough else budget, rng)
         return SmoothEstimate(model, self.pilot, self.mode, posterior)
 

@@ -20,6 +20,7 @@ from auxo.visits import Visits
 
 PROGRAM = "smooth"
 POSITIVE = ("covariate_sd",)
+NEARLY_NORMAL = ("log_sd", "log_sd_ratio", "log_sigma_ratio", "covariate_mean", "covariate_sd")
 SPREAD_KNOTS = 5
 FEWEST_SPLINES, MOST_SPLINES = 10, 30
 ADJUSTMENT_TERMS = 6  # an adjustment's effect follows age less closely than a group's difference

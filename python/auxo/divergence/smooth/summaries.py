@@ -24,7 +24,7 @@ from auxo.progress import stage
 from auxo.thinning import evenly_spaced
 
 # The more people there are, the less any one of them moves the draws.
-FEWEST_LOO_DRAWS, MOST_LOO_DRAWS, LOO_DRAWS_BY_PEOPLE = 100, 600, 300_000
+FEWEST_LOO_DRAWS, MOST_LOO_DRAWS, LOO_DRAWS_BY_PEOPLE = 100, 600, 200_000
 
 
 def summarise_smooth(fitted: SmoothEstimate) -> Divergence:
