@@ -34,6 +34,8 @@ def matched_ids(ids: pd.Index, known: pd.Index, where: str) -> str:
 
 def check_same_spelling(ids: pd.Index, known: pd.Index, source: str, where: str) -> None:
     """Stop where an id misses a known one by its spelling alone, which would hide that person's rows."""
+    if ids.isin(known).all() or known.empty:
+        return
     new, unmet = (pd.Series(a[~a.isin(b)], dtype="str") for a, b in ((ids, known), (known, ids)))
     pairs = pd.DataFrame({"new": new, "key": _plain(new)}).merge(
         pd.DataFrame({"known": unmet, "key": _plain(unmet)})

@@ -1,6 +1,6 @@
 """The visits that a fit uses, and an account of every row that it does not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,9 +10,14 @@ from numpy.typing import ArrayLike
 
 from auxo.errors import InputError
 from auxo.identity import read_ids
+from auxo.screen.codes import coded_dates
+from auxo.screen.findings import Finding
+from auxo.screen.rows import summary_rows
+from auxo.screen.rules import Screen
+from auxo.screen.values import CODE
 from auxo.selection import Selection
 from auxo.tables import Table
-from auxo.tables.dates import days_between
+from auxo.tables.dates import UNKNOWN, read_dates
 from auxo.tables.read import TableLike
 from auxo.units import DAYS_PER_UNIT
 
@@ -41,7 +46,8 @@ class Visits:
 
     @cached_property
     def ids(self) -> pd.Index:
-        return pd.Index(self.id.unique(), name="id")
+        firsts = np.diff(np.maximum.accumulate(self.person), prepend=-1) > 0
+        return pd.Index(self.id.array[firsts], name="id")
 
     @property
     def years(self) -> pd.Series:
@@ -52,10 +58,18 @@ class Visits:
         """Move the rows where `mask` is true to `excluded`. The report counts reasons, so name no one."""
         if isinstance(mask, pd.Series):
             mask = mask.reindex(self.id.index, fill_value=False)
-        dropped = np.asarray(mask, dtype=bool)
-        if not dropped.any():
+        return self.without([Finding(reason, np.asarray(mask, dtype=bool))])
+
+    def without(self, findings: Sequence[Finding]) -> "Visits":
+        """Exclude the rows of these findings, each for the first reason that it has."""
+        dropped, pieces = np.zeros(len(self), dtype=bool), []
+        for finding in findings:
+            if finding.excludes and (rows := finding.rows & ~dropped).any():
+                pieces.append(_exclusions(self.id[rows], finding.reason))
+                dropped |= rows
+        if not pieces:
             return self
-        excluded = self.excluded_with(dropped, reason)
+        excluded = pd.concat([self.excluded, *pieces]).sort_values("row", ignore_index=True)
         if dropped.all():
             counts = "; ".join(f"{why}: {n:,}" for why, n in excluded["reason"].value_counts().items())
             raise InputError(f"{self.source} has no usable rows ({counts}).")
@@ -83,7 +97,8 @@ class Visits:
             own = column[self.id == self.id[row]].dropna()
             raise InputError(
                 f"{self.source}: column {name!r} must not change within a person, but id {self.id[row]!r} "
-                f"has '{own.iloc[0]}' in row {own.index[0]} and '{column[row]}' in row {row}."
+                f"has '{own.iloc[0]}' in row {own.index[0]} and '{column[row]}' in row {row}. If these "
+                "are two people, as when ids restart at each site, name that column too with a second --id."
             )
         return values.set_axis(self.ids)
 
@@ -109,7 +124,10 @@ class Visits:
 
     def _take(self, positions: np.ndarray) -> "Visits":
         columns = {name: column.take(positions) for name, column in self.columns.items()}
-        return replace(self, id=self.id.take(positions), age=self.age.take(positions), columns=columns)
+        taken = replace(self, id=self.id.take(positions), age=self.age.take(positions), columns=columns)
+        if "person" in vars(self):  # numbers are quicker to count again than text
+            vars(taken)["person"] = pd.factorize(self.person[positions])[0]
+        return taken
 
 
 def load_visits(
@@ -122,45 +140,82 @@ def load_visits(
     optional_labels: Sequence[str] = (),
     optional_covariates: Sequence[str] = (),
     outcomes: Sequence[str] = (),
+    additions: Callable[[Visits, list[Finding]], list[Finding]] | None = None,
 ) -> Visits:
-    """Read visits. Every named column must exist; a row may lack a value only in the optional ones.
+    """Read and screen visits. Every named column must exist; a row may lack a value only in optional ones.
 
-    A covariate is read as floats or as categories, by what it holds. `outcomes` are the measurements.
+    A covariate is read as floats or as categories, by what it holds. `outcomes` are the measurements,
+    and `additions` adds to the screen's findings.
     """
     required = [*numbers, *labels, *([selection.by] if selection.by else [])]
-    as_numbers = [*numbers, *outcomes, *optional_numbers]
+    as_numbers, as_labels = (
+        [*numbers, *outcomes, *optional_numbers],
+        {*labels, *optional_labels, selection.by},
+    )
     names = list(dict.fromkeys([*required, *as_numbers, *optional_labels, *optional_covariates]))
-    if both := set(as_numbers) & {*labels, *optional_labels, selection.by}:
+    if both := set(as_numbers) & as_labels:
         raise InputError(f"Column {min(map(str, both))!r} is named both as a number and as a grouping.")
     if not isinstance(table, Table):
         table = selection.read(table, names)
-    undecided = [
-        name for name in optional_covariates if name not in {*labels, *optional_labels, selection.by}
+    table, summaries = without_summaries(table, selection)
+    as_numbers += [
+        name for name in optional_covariates if name not in as_labels and table.holds_numbers(name)
     ]
-    as_numbers += [name for name in undecided if table.holds_numbers(name)]
-
-    ids = read_ids(table, selection.id_columns, check=not selection.keep_suspect)
     columns = {name: table.numbers(name) if name in as_numbers else table.categories(name) for name in names}
-    visits = Visits(
-        id=ids,
-        age=_ages(table, selection),
-        columns=columns,
-        excluded=_exclusions(ids.iloc[:0], ""),
-        source=table.source,
-        selection=selection,
-        stratum_of_row=columns[selection.by] if selection.by else None,
-    )
-    visits = visits.exclude(visits.id.isna(), f"missing {' or '.join(selection.id_columns)}")
-    visits = visits.exclude(visits.age.isna(), f"missing {' or '.join(selection.age_columns)}")
+    visits = ordered_visits(table, selection, columns, summaries)
+
+    found = outside_ages(visits)
+    if not selection.keep_suspect:
+        screen = Screen(table, selection, visits.person, visits.age, {n: visits.columns[n] for n in outcomes})
+        found = [*screen.of_rows, *found]
+        for name, column in visits.columns.items():
+            if name != selection.by:
+                found += screen.of_column(name, column, is_outcome=name in outcomes)
+        for name in outcomes:
+            screen.check_ids(name, found, names)
+    found = additions(visits, found) if additions else found
+    return visits.without([*found, *(lacking(visits, name) for name in required)])
+
+
+def without_summaries(table: Table, selection: Selection) -> tuple[Table, pd.DataFrame]:
+    """The table without rows such as Total, whose cells need not be numbers, and the account of those."""
+    name = selection.id_columns[-1]
+    rows = table.cells.index[:0]
+    if not selection.keep_suspect:
+        rows = table.cells.index[summary_rows(table, name)]
+    excluded = _exclusions(table.rows(rows).labels(name), "is a summary or a header, not a visit")
+    return table.rows(table.cells.index.drop(rows)) if len(rows) else table, excluded
+
+
+def ordered_visits(
+    table: Table, selection: Selection, columns: Mapping[str, pd.Series], excluded: pd.DataFrame
+) -> Visits:
+    """The rows that have an id and an age, before the screen."""
+    ids = read_ids(table, selection.id_columns, check=not selection.keep_suspect)
+    found = [Finding(f"missing {' or '.join(selection.id_columns)}", ids.isna().to_numpy())]
     if selection.birth_date:
-        visits = visits.exclude(visits.age < 0, "visit before birth")
-    if selection.min_age is not None:
-        visits = visits.exclude(visits.age < selection.min_age, f"age below {selection.min_age:g}")
-    if selection.max_age is not None:
-        visits = visits.exclude(visits.age > selection.max_age, f"age above {selection.max_age:g}")
-    for name in required:
-        visits = visits.exclude(visits.columns[name].isna(), f"missing {name}")
+        born, seen = dates = read_dates(table, selection.age_columns)
+        age = ((seen - born).dt.days / DAYS_PER_UNIT[selection.age_unit]).rename("age")
+        for name, column in zip(selection.age_columns, dates, strict=True):
+            coded = column == UNKNOWN if selection.keep_suspect else coded_dates(column)
+            found.append(Finding(CODE.format(name), coded.to_numpy()))
+        found.append(Finding("visit before birth", (age < 0).to_numpy()))
+    else:
+        age = table.numbers(selection.age)
+    found.append(Finding(f"missing {' or '.join(selection.age_columns)}", age.isna().to_numpy()))
+    strata = columns[selection.by] if selection.by else None
+    visits = Visits(ids, age, columns, excluded, table.source, selection, strata).without(found)
     return visits._take(_canonical_order(visits))
+
+
+def outside_ages(visits: Visits) -> list[Finding]:
+    age, least, most = visits.age.to_numpy(), visits.selection.min_age, visits.selection.max_age
+    found = [] if least is None else [Finding(f"age below {least:g}", age < least, is_suspect=False)]
+    return found + ([] if most is None else [Finding(f"age above {most:g}", age > most, is_suspect=False)])
+
+
+def lacking(visits: Visits, name: str) -> Finding:
+    return Finding(f"missing {name}", visits.columns[name].isna().to_numpy(), name, is_suspect=False)
 
 
 def in_natural_order(labels: pd.Index) -> pd.Index:
@@ -175,20 +230,12 @@ def _natural_order(labels: pd.Index) -> np.ndarray:
     return order
 
 
-def _ages(table: Table, selection: Selection) -> pd.Series:
-    if selection.birth_date and selection.visit_date:
-        days = days_between(table, selection.birth_date, selection.visit_date)
-        return (days / DAYS_PER_UNIT[selection.age_unit]).rename("age")
-    return table.numbers(selection.age)
-
-
 def _exclusions(ids: pd.Series, reason: str) -> pd.DataFrame:
     return pd.DataFrame({"row": ids.index, "id": ids.array, "reason": reason}).astype({"reason": "str"})
 
 
 def _canonical_order(visits: Visits) -> np.ndarray:
-    codes, distinct = pd.factorize(visits.id)
-    person = np.argsort(_natural_order(distinct))[codes]
+    person = np.argsort(_natural_order(visits.ids))[visits.person]
     age, ages = pd.factorize(visits.age, sort=True)
     visit = person * len(ages) + age
     order = np.argsort(visit)

@@ -29,11 +29,11 @@ def test_sound_data_raise_no_suspicion(seed):
 def test_each_planted_fault_is_found_in_its_row():
     frame = children().astype({"weight": object})
     faults = {
-        3: ("height", 0.98, "check its unit"),
-        10: ("height", 40, "check its unit"),
+        3: ("height", 0.98, "looks like metres"),
+        10: ("height", 40, "looks like inches"),
         20: ("weight", 0, "zero or negative"),
         26: ("weight", -1, "zero or negative"),
-        33: ("weight", 130, "check its unit"),
+        33: ("weight", 130, "impossible weight"),
         40: ("height", 999, "code for missing"),
         50: ("weight", "12 kg", "text among numbers"),
         65: ("height", frame["height"][65] - 18, "jump"),

@@ -41,8 +41,8 @@ def reasons(visits):
             child([3, 3.2, 3.4], [95, 0.98, 40], 14),
             {2: "height looks like metres", 3: "height looks like inches"},
         ),
-        (child([7, 8, 9, 10], [122, 128, 121, 139], 28), {3: "impossible jump in height"}),
-        (child([7, 8, 9], [122, 128, 133], [23, 57, 29]), {2: "impossible jump in weight"}),
+        (child([7, 8, 9, 10], [122, 128, 121, 139], [23, 26, 29, 32]), {3: "impossible jump in height"}),
+        (child([7, 8, 9], [122, 128, 133], [23, 57, 29]), {2: "weight looks like another unit"}),
         (child([7, 7, 7], 122, [23, 23, 23.4]), {2: "repeats another row"}),
         (
             child([-1, 7, 8], [50, 122, NAN], [3, 23, NAN]),

@@ -9,6 +9,7 @@ import pandas as pd
 from auxo.clusters.outcome import Outcome, Scale
 from auxo.clusters.result import ClusterResult
 from auxo.errors import InputError
+from auxo.identity import matched_ids
 from auxo.lms import load_reference
 from auxo.output.entry import writes_table
 from auxo.progress import log, stage
@@ -40,7 +41,9 @@ def classify(
     selection = fitted.for_new_table(**reading)
     outcome = Outcome(**first.info["outcome"])
     sex = [outcome.sex] if outcome.sex else []
-    visits = load_visits(table, selection, optional_numbers=[outcome.column], optional_labels=sex)
+    visits = load_visits(table, selection, outcomes=[outcome.column], optional_labels=sex)
+    fitted_ids = pd.concat([part.people["clusters"]["id"] for part in parts.values()])
+    log.info(matched_ids(visits.ids, pd.Index(fitted_ids), "the fit"))
     strata = visits.strata() if selection.by else {"": visits}
     if unknown := sorted(set(strata) - set(parts)):
         raise InputError(

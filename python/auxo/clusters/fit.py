@@ -69,7 +69,9 @@ def cluster(
         measured = Outcome(outcome, True, sex, male) if reference else Outcome(outcome, z_score)
         sex_column = [sex] if reference else []
         read = selection.read(table, [outcome, *sex_column, *(describe if children is None else [])])
-        visits = load_visits(read, selection, numbers=[outcome], optional_labels=sex_column)
+        visits = load_visits(
+            read, selection, outcomes=[outcome], numbers=[outcome], optional_labels=sex_column
+        )
         values, unusable = measured.read(visits, reference)
         for reason, rows in unusable.items():
             visits = visits.exclude(rows, reason)

@@ -3,7 +3,7 @@
 import argparse
 
 from auxo.commands.common import FAILED_DIAGNOSTICS, Subparsers, add_file_flags, deliver_table, output_file
-from auxo.commands.reading import SELECTION_FLAGS, add_table_flags, selection_options
+from auxo.commands.reading import add_table_flags, selection_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -14,9 +14,9 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     parser.add_argument("fit", metavar="DIR", help="the folder that `auxo cluster` wrote")
     parser.add_argument("table", metavar="TABLE", help="the new children, one row per visit")
-    add_table_flags(parser, select_rows=False)
+    add_table_flags(parser, select_rows=False, like_fit=True)
     add_file_flags(parser)
-    parser.set_defaults(run=run, **dict.fromkeys(SELECTION_FLAGS))
+    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -25,7 +25,6 @@ def run(args: argparse.Namespace) -> int:
 
     output_file(args).check()
     fit = load(args.fit)
-    given = {name: value for name, value in selection_options(args).items() if value is not None}
-    children = deliver_table(lambda: classify(fit, args.table, **given), args)
+    children = deliver_table(lambda: classify(fit, args.table, **selection_options(args)), args)
     print(f"Wrote the cluster probabilities of {len(children):,} children to {args.out}.")
     return 0 if fit.sound else FAILED_DIAGNOSTICS

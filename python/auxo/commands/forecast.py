@@ -15,10 +15,9 @@ from auxo.commands.common import (
     output_file,
     output_path,
 )
-from auxo.commands.reading import add_table_flags, selection_options
+from auxo.commands.reading import add_size_flags, add_table_flags, selection_options, size_options
 from auxo.commands.values import finite, numbers, positive_integer
 
-MEASURE_FLAGS = ["height", "weight", "height_unit", "weight_unit"]
 FORECAST_FLAGS = ["history", "plug_in", "level", "simulations", "seed"]
 REFERENCE_FLAGS = ["bmi_reference", "cutoffs", "cutoffs_z", "sex", "male"]
 
@@ -44,17 +43,9 @@ def add_simulate_parser(subparsers: Subparsers) -> None:
     parser.set_defaults(run=_simulate)
 
 
-def _add_measure_flags(parser: argparse.ArgumentParser) -> None:
-    flags = parser.add_argument_group("measurements")
-    flags.add_argument("--height", default="height", metavar="COL", help="(default: height)")
-    flags.add_argument("--weight", default="weight", metavar="COL", help="(default: weight)")
-    flags.add_argument("--height-unit", default="cm", choices=["cm", "m", "in"], help="(default: cm)")
-    flags.add_argument("--weight-unit", default="kg", choices=["kg", "g", "lb"], help="(default: kg)")
-
-
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     add_fit_flags(parser)
-    _add_measure_flags(parser)
+    add_size_flags(parser)
     flags = parser.add_argument_group("model")
     flags.add_argument(
         "--model",
@@ -98,8 +89,7 @@ def _add_forecast_flags(parser: argparse.ArgumentParser, target: str) -> None:
     )
     add_seed_flag(parser)
     add_table_flags(parser, select_rows=False, like_fit=True)
-    _add_measure_flags(parser)
-    parser.set_defaults(**dict.fromkeys(MEASURE_FLAGS))
+    add_size_flags(parser)
 
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:
@@ -137,7 +127,7 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
 
 
 def _options(args: argparse.Namespace, names: list[str]) -> dict[str, Any]:
-    return selection_options(args) | {name: getattr(args, name) for name in [*MEASURE_FLAGS, *names]}
+    return selection_options(args) | size_options(args) | {name: getattr(args, name) for name in names}
 
 
 def _fit(args: argparse.Namespace) -> int:

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from auxo.commands.values import finite, numbers
-from auxo.units import DAYS_PER_UNIT
+from auxo.units import DAYS_PER_UNIT, HEIGHT_UNITS, WEIGHT_UNITS
 
 SELECTION_FLAGS = [
     "id",
@@ -74,11 +74,27 @@ def add_table_flags(
     flags.add_argument("--sheet", metavar="NAME", help="the sheet of an Excel workbook")
 
 
+def add_size_flags(parser: argparse.ArgumentParser, description: str | None = None) -> None:
+    flags = parser.add_argument_group("heights and weights", description)
+    flags.add_argument("--height", metavar="COL", help="(default: height)")
+    flags.add_argument("--weight", metavar="COL", help="(default: weight)")
+    flags.add_argument("--height-unit", choices=list(HEIGHT_UNITS), help="(default: cm)")
+    flags.add_argument("--weight-unit", choices=list(WEIGHT_UNITS), help="(default: kg)")
+
+
+def size_options(args: argparse.Namespace) -> dict[str, Any]:
+    return _given(args, ["height", "weight", "height_unit", "weight_unit"])
+
+
+def _given(args: argparse.Namespace, names: list[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
 def _wave_ages(text: str) -> Any:
     return text if text == "names" else numbers(text)
 
 
 def selection_options(args: argparse.Namespace) -> dict[str, Any]:
     """The table flags that were given, as keyword arguments for a Python entry point or for `Selection`."""
-    given = {name: value for name in SELECTION_FLAGS if (value := getattr(args, name, None)) is not None}
+    given = _given(args, SELECTION_FLAGS)
     return given | ({"id": given["id"][0]} if len(given.get("id", [])) == 1 else {})

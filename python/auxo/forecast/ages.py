@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 from auxo.units import DAYS_PER_UNIT
 from auxo.visits import Visits
 
-OLDEST = 25.0
 DAY = 1 / DAYS_PER_UNIT["years"]
 
 
@@ -19,14 +18,8 @@ def years_of(visits: Visits) -> pd.Series:
     return years
 
 
-def clock(years: ArrayLike) -> np.ndarray:
-    """One unit is about a year at school age, and two months at birth."""
-    years = np.asarray(years, dtype=float)
-    return years + 1.5 * np.log1p(4 * years)
-
-
 def years_at(time: ArrayLike) -> np.ndarray:
-    """The inverse of `clock`. Times before birth give ages above -0.25."""
+    """The inverse of `typical.clock`. Times before birth give ages above -0.25."""
     from scipy.special import wrightomega
 
     return 1.5 * wrightomega((np.asarray(time, dtype=float) + 0.25) / 1.5 - np.log(6)) - 0.25

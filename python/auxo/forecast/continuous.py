@@ -10,11 +10,12 @@ import numpy as np
 
 from auxo.cmdstan.draws import Draws, Point
 from auxo.errors import InputError
-from auxo.forecast.ages import clock, years_at
+from auxo.forecast.ages import years_at
 from auxo.forecast.covariates import Covariate, learn_covariates
 from auxo.forecast.design import FEWEST_REVISITED, Design
 from auxo.forecast.measurements import SIZES, Children, Measures, check_visit_counts
 from auxo.output.disclosure import rounded_range
+from auxo.typical import clock
 from auxo.visits import Visits
 
 # On the growth clock: the spacing of each set of knots, and how far past the data forecasts may go.

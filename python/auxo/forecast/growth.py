@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from auxo.diagnostics import CENTILES
-from auxo.forecast.ages import clock, years_at
+from auxo.forecast.ages import years_at
 from auxo.forecast.design import Design
 from auxo.forecast.engine import Engine
 from auxo.forecast.measurements import OUTCOMES, Children
 from auxo.result import FEWEST_REPORTED
 from auxo.thinning import evenly_spaced
+from auxo.typical import clock
 from auxo.units import bmi_of
 
 GRID_STEP = 0.25  # years

@@ -1,7 +1,7 @@
 """From a table to visits with a height in cm and a weight in kg, and from those to Stan's layout."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ import pandas as pd
 
 from auxo.errors import InputError
 from auxo.forecast.ages import years_of
-from auxo.forecast.screening import HEIGHT_UNITS, WEIGHT_UNITS, screen
+from auxo.screen.findings import Finding
+from auxo.screen.sizes import with_size_rules
 from auxo.tables import Table
+from auxo.units import HEIGHT_UNITS, WEIGHT_UNITS
 from auxo.visits import Selection, Visits, load_visits
 
 SIZES = ["height", "weight"]
@@ -46,8 +48,21 @@ class Measures:
     ) -> Visits:
         """The sound visits, with these covariates. One of the two measurements may have no column."""
         present = [name for name in (self.height, self.weight) if table.has(name)] or [self.height]
-        visits = load_visits(table, selection, optional_numbers=[*present, *numbers], optional_labels=labels)
-        return screen(visits, self.rows(visits).drop(columns="id"), self.keep_suspect)
+        selection = replace(selection, keep_suspect=selection.keep_suspect or self.keep_suspect)
+        return load_visits(
+            table,
+            selection,
+            outcomes=present,
+            optional_numbers=numbers,
+            optional_labels=labels,
+            additions=self.rules,
+        )
+
+    def rules(self, visits: Visits, found: list[Finding]) -> list[Finding]:
+        """The screen's findings, with its additions for heights and weights."""
+        sizes = self.rows(visits).drop(columns="id").assign(person=visits.person)
+        names = {"height": self.height, "weight": self.weight}
+        return with_size_rules(sizes, names, found, visits.source, visits.selection.keep_suspect)
 
     def rows(self, visits: Visits) -> pd.DataFrame:
         """The columns id, years, height and weight, with NaN for what was not measured."""

@@ -18,11 +18,12 @@ from auxo.forecast.obesity import CONDITIONS, read_reference
 from auxo.forecast.output import Forecast, claim_files
 from auxo.forecast.population import outcomes_of, population_table
 from auxo.forecast.targets import Cases, Fit, match
+from auxo.identity import matched_ids
 from auxo.output.destination import inputs_among
 from auxo.progress import stage
 from auxo.result import FitLike
 from auxo.tables.read import TableLike
-from auxo.visits import Visits, load_visits
+from auxo.visits import Visits, ordered_visits, without_summaries
 
 METHODS = ["I", "P", "C"]
 # Joint draws by default: as many as keep targets times draws within the budget.
@@ -65,7 +66,8 @@ def predict(
     with stage("Reading the tables"):
         opened = Fit.open(fit, reading)
         table, selection, _ = opened.read_targets(target)
-        visits = load_visits(table, selection)
+        table, summaries = without_summaries(table, selection)
+        visits = ordered_visits(table, selection, {}, summaries)
         if len(visits.excluded):
             row, _, reason = visits.excluded.iloc[0]
             raise InputError(f"{table.source}, row {row}: {reason}. Every target needs an id and an age.")
@@ -74,7 +76,9 @@ def predict(
         reference = read_reference(bmi_reference, cutoffs, cutoffs_z, sex, male, table, targets)
         count = simulations or int(np.clip(DRAW_BUDGET // len(targets), FEWEST_DRAWS, USUAL_DRAWS))
         check_simulations(count, len(targets))
-    notes = history_notes(cases, added_visits, needed=method != "P")
+    where = "the fit" if added is None else "the fit or the history"
+    notes = [matched_ids(visits.ids, opened.known_ids(added), where)]
+    notes += history_notes(cases, added_visits, needed=method != "P")
     if method == "P":
         cases = [case.forgetting() for case in cases]
     known = has_history(cases)

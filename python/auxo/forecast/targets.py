@@ -13,6 +13,7 @@ from auxo.forecast.banded import band_of, is_yearly_visit
 from auxo.forecast.covariates import Covariate
 from auxo.forecast.measurements import SIZES, Children, Measures, check_visit_counts
 from auxo.forecast.result import ForecastFit
+from auxo.identity import check_same_spelling
 from auxo.result import FitLike, Result, open_strata
 from auxo.tables import Table
 from auxo.tables.read import TableLike
@@ -51,6 +52,12 @@ class Fit:
         """The columns that --height and --weight name, which must then exist."""
         return [self.options[size] for size in SIZES if size in self.options]
 
+    def known_ids(self, added: pd.DataFrame | None = None) -> pd.Index:
+        """Of the children who have visits in the fit, or among the added rows."""
+        tables = [part.people.get("history") for part in self.parts.values()] + [added]
+        ids = [rows["id"] for rows in tables if rows is not None]
+        return pd.Index(pd.concat(ids).unique() if ids else [], dtype="str")
+
     def read(self, source: TableLike, columns: Sequence[str] = ()) -> tuple[Table, Selection, Measures]:
         """Columns are named as at the fit, or else plainly id, age, height and weight."""
         selected = {name: value for name, value in self.options.items() if name in vars(Selection())}
@@ -80,6 +87,8 @@ class Fit:
             return None, None
         table, selection, measures = self.read(source, self.named_sizes)
         visits = measures.load(table, replace(selection, min_age=None, max_age=None))
+        if not selection.keep_suspect:
+            check_same_spelling(visits.ids, self.known_ids(), table.source, "the fit")
         rows = measures.rows(visits)
         usable = np.any([usable_history(part, rows) for part in self.parts.values()], axis=0)
         # Unlike a fit, a forecast can go on with no history at all.
@@ -139,6 +148,8 @@ def match(
     """The targets in the table's order (id, age, years, extrapolated), and their cases."""
     targets = pd.DataFrame({"id": visits.id, "age": visits.age, "years": years_of(visits)}).sort_index()
     check_visit_counts(targets["id"], table.source, "target ages")
+    if not visits.selection.keep_suspect:
+        check_same_spelling(visits.ids, fit.known_ids(history), table.source, "the fit or the history")
     levels = pd.Series("", index=targets.index)
     if fit.by:
         levels = Covariate(fit.by, list(fit.parts), []).read(table, targets.index)

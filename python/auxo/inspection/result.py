@@ -7,6 +7,7 @@ import pandas as pd
 
 from auxo.display import number
 from auxo.figures import PALETTE, Figure, escaped_levels
+from auxo.inspection.review import EXCLUDED, IF_USED, LOOK
 from auxo.result import Result
 
 if TYPE_CHECKING:
@@ -26,23 +27,38 @@ class Inspection(Result):
         visits = np.repeat(counts["visits"], counts["people"])
         each = self.info.get("visits") or {"median": np.median(visits), "once": (visits == 1).sum()}
         span = f", from {visits.min()} to {visits.max()}" if len(visits) == rows["people"] else ""
-        suspect = int(self.tables["suspect_counts"]["rows"].sum())
         return [
             f"{rows['people']:,} people have {rows['used']:,} visits, at {ages['distinct']:,} ages "
             f"from {number(ages['youngest'])} to {number(ages['oldest'])} "
             f"{self.info['selection']['age_unit']}.",
             f"Visits per person: median {each['median']:g}{span}. "
             f"People with one visit: {each['once']:,}. Fits keep them.",
-            f"Suspect values: {suspect:,}. None was changed; check them against the source."
-            if suspect
-            else "No value looks suspect.",
+            *self._screen_findings(),
         ]
 
+    def _screen_findings(self) -> list[str]:
+        counts = self.tables["suspect_counts"]
+        if counts.empty:
+            return ["No value looks suspect."]
+        verdicts = counts["rows"].groupby(counts.get("verdict", pd.Series(LOOK, counts.index))).sum()
+        fit = "A fit" + (f" of {' and '.join(self.info['screened'])}" if self.info.get("screened") else "")
+        sentences = {
+            EXCLUDED: f"Values that cannot be measurements: {{}}. {fit} excludes their rows.",
+            IF_USED: "Such values in other columns: {}. A fit excludes their rows if it uses that column.",
+            LOOK: "Worth a look, but kept: {}.",
+        }
+        said = [
+            text.replace("{}", f"{verdicts[key]:,}", 1) for key, text in sentences.items() if key in verdicts
+        ]
+        return [*said, "No value was changed; check them against the source."]
+
     def methods(self) -> str:
+        sizes = (
+            " The rules for children's heights and weights applied too." if self.info.get("as_sizes") else ""
+        )
         return (
-            "A number is far from others of its age when it lies more than seven robust standard deviations "
-            "from the median at that age, and a jump is a change between visits of more than seven robust "
-            "standard deviations of such changes. These rules exclude nothing. "
+            "Each value was compared with the person's other visits and with the cohort at that age, "
+            f"by the screen that every fit uses.{sizes} The description leaves out the excluded rows. "
             "Each level is followed by its number of people; those of fewer than five are not named."
         )
 
@@ -51,8 +67,9 @@ class Inspection(Result):
         return {title: table for title, table in tables.items() if len(table)}
 
     def printed_tables(self) -> list[pd.DataFrame]:
-        examples = self.people.get("suspect", pd.DataFrame()).head(PRINTED_SUSPECTS)
-        return [*self.report_tables().values(), examples]
+        lines = self.people.get("suspect", pd.DataFrame())
+        lines = lines.sort_values("verdict", kind="stable") if "verdict" in lines else lines
+        return [*self.report_tables().values(), lines.head(PRINTED_SUSPECTS).astype("str").fillna("")]
 
     def figures(self) -> dict[str, Figure]:
         figures = {}

@@ -101,7 +101,7 @@ def unstacked(
     sources = {name: rows[kind == name].set_axis(visit[kind == name]) for name in reversed(chosen.values())}
     for name, own in sources.items():
         cells[name] = table.column(value)[own].set_axis(own.index)
-    meanings = table.value_labels.get(str(table.column(value).name), {})
+    meanings = table.meanings(value)
     return replace(
         table,
         cells=cells,

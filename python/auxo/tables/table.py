@@ -53,6 +53,10 @@ class Table:
     def column(self, name: str) -> pd.Series:
         return self.cells.iloc[:, find_column(list(self.cells.columns), name, self.source)]
 
+    def meanings(self, name: str) -> dict[Any, str]:
+        """The column's value labels."""
+        return self.value_labels.get(str(self.column(name).name), {})
+
     def cell_error(self, name: str, faulty: pd.Series, complaint: str) -> InputError:
         """An error that quotes the first cell of column `name` where `faulty` is true."""
         rows = faulty.index[faulty.to_numpy(dtype=bool)]
@@ -83,7 +87,7 @@ class Table:
             text = pd.Series(distinct.astype("str"))
         else:
             text = pd.Series([cell_text(value) for value in distinct], dtype="str")
-        if meanings := self.value_labels.get(str(cells.name)):
+        if meanings := self.meanings(name):
             named = pd.Series(distinct).map(meanings).astype("str").fillna(text)
             text = named if named.is_unique else text
         if text.str.contains(NOT_ASCII).any():
@@ -104,7 +108,9 @@ class Table:
         """Whether a column is one of numbers, perhaps with slips among them, and not one of categories."""
         if isinstance(self.column(name).dtype, pd.CategoricalDtype):
             return False
-        return not self.text_cells(name).mean() > 0.5
+        spaced = replace(self, cells=self.column(name).iloc[:: len(self.cells) // 10_000 + 1].to_frame())
+        is_text = spaced.text_cells(name)
+        return not (is_text if len(is_text) > 100 else self.text_cells(name)).mean() > 0.5
 
     def text_cells(self, name: str) -> pd.Series:
         """Which of the column's filled cells hold something other than a number."""
