@@ -1,5 +1,7 @@
 """A result with one of everything, for testing the output folder and the report without a fit."""
 
+from dataclasses import fields
+
 import numpy as np
 import pandas as pd
 
@@ -42,3 +44,19 @@ def toy(seed=0, **fields):
         "files": {"people/stan/data.json": f'"{PERSON}"', "stan/toy.stan": "model {}\r\n"},
     }
     return Toy(**defaults | fields)
+
+
+def assert_same(loaded, saved):
+    assert type(loaded) is type(saved)
+    for name in (field.name for field in fields(saved)):
+        got, wanted = getattr(loaded, name), getattr(saved, name)
+        if name in {"tables", "people", "parts"}:
+            assert list(got) == list(wanted)
+            for key in wanted:
+                (assert_same if name == "parts" else pd.testing.assert_frame_equal)(got[key], wanted[key])
+        else:
+            np.testing.assert_equal(got, wanted)
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

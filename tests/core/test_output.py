@@ -5,10 +5,8 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 import xarray
@@ -20,23 +18,7 @@ from auxo.output.folder import OutputFolder
 from auxo.result import fit_strata
 from auxo.visits import Selection, load_visits
 from support import ROOT
-from toy import LABEL, PERSON, Toy, toy
-
-
-def assert_same(loaded, saved):
-    assert type(loaded) is type(saved)
-    for name in (field.name for field in fields(saved)):
-        got, wanted = getattr(loaded, name), getattr(saved, name)
-        if name in {"tables", "people", "parts"}:
-            assert list(got) == list(wanted)
-            for key in wanted:
-                (assert_same if name == "parts" else pd.testing.assert_frame_equal)(got[key], wanted[key])
-        else:
-            np.testing.assert_equal(got, wanted)
-
-
-def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+from toy import LABEL, PERSON, Toy, assert_same, contents, toy
 
 
 @pytest.fixture(scope="module")
@@ -196,3 +178,103 @@ def test_strata_are_stacked_and_account_for_every_row(tmp_path):
     assert list(auxo.load(tmp_path / "people/whole/sex=f").people["excluded"]["row"]) == [5]
     assert result.problems == ["sex=m: Too few."]
     assert list(result.side_by_side().columns) == ["parameter", "sex=f", "sex=m"]
+
+
+@pytest.mark.parametrize(
+    "name", ["summary.csv", "report.html", "run.json", "people/slopes.csv", "A/draws.nc"]
+)
+def test_a_file_that_the_user_changed_is_replaced_only_on_demand(tmp_path, name):
+    toy(parts={"A": toy()}).save(tmp_path, figures=[])
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes().replace(b"1", b"2").replace(b"auxo 0", b"x"))
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="has changed since auxo wrote it"):
+        toy(1).save(tmp_path, figures=[])
+    assert contents(tmp_path) == before
+    assert_same(auxo.load(toy(1).save(tmp_path, figures=[], overwrite=True) and tmp_path), toy(1))
+    assert not (tmp_path / "A").exists()
+
+
+def test_overwriting_a_foreign_folder_replaces_only_the_names_that_it_needs(tmp_path):
+    for name in ("summary.csv", "notes.txt"):
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="also an input"):
+        toy().save(tmp_path, figures=[], overwrite=True, inputs=[tmp_path / "summary.csv"])
+    toy().save(tmp_path, figures=[], overwrite=True)
+    assert_same(auxo.load(tmp_path), toy())
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_a_kill_leaves_no_one_outside_people(tmp_path):
+    script = (
+        "import os, sys, toy, auxo.output.store as store; store.render_report = lambda *_: os._exit(9);"
+        "toy.toy().save(sys.argv[1], figures=[])"
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path], cwd=ROOT / "tests").returncode == 9
+    holding = [name for name, content in contents(tmp_path).items() if PERSON.encode() in content]
+    assert {name.parts[0] for name in holding} == {"people"}
+    toy().save(tmp_path, figures=[])
+    assert not list(tmp_path.rglob("*staging*"))
+
+
+def edit_manifest(folder, change):
+    manifest = json.loads((folder / "run.json").read_bytes())
+    change(manifest)
+    (folder / "run.json").write_text(json.dumps(manifest))
+
+
+@pytest.mark.parametrize("route", ["../own.txt", "absolute", "people/../../own.txt", "link", "part"])
+def test_loading_reads_nothing_outside_the_folder(tmp_path, route):
+    fit, own = tmp_path / "fit", tmp_path / "own.txt"
+    toy().save(fit, figures=[]).save(tmp_path / "other", figures=[])
+    own.write_text("mine")
+    (fit / "link").symlink_to(own)
+    name = str(own) if route == "absolute" else route
+
+    def point_outside(manifest):
+        stored = manifest["contents"]
+        if route == "part":
+            stored["parts"]["A"] = "../other"
+        else:
+            stored["files"].append(name)
+            stored["bytes"][name] = stored["people_bytes"][name.removeprefix("people/")] = 4
+
+    edit_manifest(fit, point_outside)
+    with pytest.raises(InputError, match="leads out of its folder"):
+        auxo.load(fit)
+
+
+def test_a_record_that_points_outside_deletes_nothing_there(tmp_path):
+    fit, own = tmp_path / "fit", tmp_path / "own.txt"
+    toy().save(fit, figures=[])
+    own.write_text("mine")
+    (fit / "up").symlink_to(tmp_path)
+    edit_manifest(fit, lambda m: m["written"].update({"../own.txt": [], str(own): [], "up/own.txt": []}))
+    toy().save(fit, figures=[], overwrite=True)
+    assert own.read_text() == "mine"
+
+
+def test_a_part_that_was_copied_away_takes_no_people_from_its_new_neighbours(illustrated, tmp_path):
+    shutil.copytree(illustrated[1] / "people", tmp_path / "people")
+    assert auxo.load(shutil.copytree(illustrated[1] / "A", tmp_path / "A")).people == {}
+
+
+def test_any_damage_gives_a_clear_error_or_does_no_harm(tmp_path):
+    toy(parts={"A": toy(1)}).save(tmp_path, figures=[])
+    sound = contents(tmp_path)
+    for name in ["summary.csv", "draws.nc", "people/log_lik.npy", "A/summary.csv", "people/A/slopes.csv"]:
+        (tmp_path / name).write_bytes(sound[Path(name)][:-9] + b"7" * 9)
+        with pytest.raises(InputError, match="has changed"):
+            auxo.load(tmp_path)
+        (tmp_path / name).write_bytes(sound[Path(name)])
+    manifest, refused = json.loads(sound[Path("run.json")]), 0
+    for section in (manifest, manifest["contents"]):
+        for key, value in section.copy().items():
+            for wrong in (None, 3, "x", [3], {"x": 3}):
+                section[key] = wrong
+                (tmp_path / "run.json").write_text(json.dumps(manifest))
+                try:
+                    pd.testing.assert_frame_equal(auxo.load(tmp_path).summary, toy().summary)
+                except InputError:
+                    refused += 1
+            section[key] = value
+    assert refused > 50

@@ -96,7 +96,7 @@ def write_register(
     file: OutputFile, target: Path | None, children: int, seed: int
 ) -> list[tuple[pd.DataFrame, Path]]:
     """Write a register, and its next year to `target` or else beside it."""
-    if target is None:
+    if target is None or target.resolve() == file.beside(TARGET).resolve():
         file.check([TARGET])
         tables = simulate_register(children, seed)
         return list(zip(tables, file.write(tables[0], {TARGET: tables[1]}), strict=True))
