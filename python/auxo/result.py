@@ -276,8 +276,10 @@ def open_strata[Part: Result](fit: FitLike, kind: type[Part], command: str) -> t
     """A result of this command, and its fit of each stratum. Without --by, the one stratum has no name."""
     result = opened(fit)
     parts = {level: part for level, part in (result.parts or {"": result}).items() if isinstance(part, kind)}
-    if isinstance(result, Withheld):
-        raise InputError("The fit rests on so few people that it was kept in people/, which is gone.")
+    if isinstance(result, Withheld) or any("withheld" in p.info and not p.draws for p in parts.values()):
+        raise InputError(
+            "The fit's draws rest on too few people, so they were kept in people/, which is gone."
+        )
     if not parts:
         raise InputError(f"{'This result' if fit is result else fit} does not come from `auxo {command}`.")
     return result, parts

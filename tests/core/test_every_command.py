@@ -23,7 +23,7 @@ FLAGS = {
     "cluster": "--knots 1 --fixed-knots --max-sweeps 100 --describe diagnosis",
     "inspect": "--by clinic",
     "simulate register": "--children 30",
-    "study power": "--replicates 2 --sizes 20/20 --model II --workers 1",
+    "study power": "--replicates 2 --sizes 20/20 --model line --workers 1",
     "study calibration": "--replicates 2 --only ranks --programs type2 --workers 1",
     "study sample-size-bias": "--replicates 2 --types II --sizes 20/20 --workers 1",
 }
@@ -130,8 +130,8 @@ def test_a_command_runs_again_over_its_own_output_and_insists_on_another(study, 
     arguments = [*arguments, *(["--figures", "none"] if COMMANDS[command].get_default("figures") else [])]
     out = shutil.copytree(own, tmp_path / "out") if own.is_dir() else tmp_path / "out"
     changed = out / "run.json" if own.is_dir() else out
-    assert run_auxo(*arguments, "--out", out).returncode in (0, 3)
-    assert run_auxo(*arguments, "--out", out).returncode in (0, 3)
+    for _ in range(1 if own.is_dir() else 2):
+        assert run_auxo(*arguments, "--out", out).returncode in (0, 3)
     changed.write_text("mine")
     assert run_auxo(*arguments, "--out", out).returncode == 2
     assert run_auxo(*arguments, "--out", out, "--overwrite").returncode in (0, 3)

@@ -1,5 +1,6 @@
 """What `check` reports, and its scores against other implementations."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -127,3 +128,18 @@ def test_crps_is_unbiased_with_few_draws():
     drawn, z = np.random.default_rng(0).normal(size=(4, 200_000)), 0.7
     exact = z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - 1 / np.sqrt(np.pi)
     assert scores.crps(np.full(200_000, z), drawn).mean() == pytest.approx(exact, abs=0.003)
+
+
+def test_a_check_of_three_children_stays_in_people(banded, next_year, tmp_path):
+    check(banded, next_year[:3], simulations=3).save(tmp_path, figures=[])
+    assert pd.read_csv(tmp_path / "distributions.csv").empty
+    assert auxo.load(tmp_path).overall["n"].max() == 3
+
+
+def test_the_example_check_withholds_no_finding(banded, next_year, tmp_path):
+    result = check(banded, next_year, simulations=3).save(tmp_path, figures=[])
+    shutil.rmtree(tmp_path / "people")
+    pd.testing.assert_frame_equal(
+        auxo.load(tmp_path).overall.reset_index(drop=True), result.overall.reset_index(drop=True)
+    )
+    assert auxo.load(tmp_path).findings() == result.findings()

@@ -21,7 +21,7 @@ def withheld_rows(
     people = {
         (outcome, method, age): count
         for outcome, rows in measured.items()
-        for method, counts in _people_behind(rows, rule).items()
+        for method, counts in people_behind(rows, rule).items()
         for age, count in counts.items()
     }
 
@@ -51,7 +51,7 @@ def _members(rows: pd.DataFrame) -> Members:
     return {str(year): set(ids) for year, ids in rows.groupby("year")["id"]}
 
 
-def _people_behind(rows: pd.DataFrame, rule: Rule) -> dict[str, dict[str, int]]:
+def people_behind(rows: pd.DataFrame, rule: Rule) -> dict[str, dict[str, int]]:
     """By method and age, the children behind a figure, or 1 where it must go for the sake of others.
 
     All ages less the years shown leaves the years withheld, and Pred-C less Pred-I leaves those without a

@@ -35,6 +35,7 @@ from auxo.forecast.scores import (
     year_label,
 )
 from auxo.forecast.targets import Cases, Fit, is_among, match
+from auxo.output.census import Census
 from auxo.output.entry import writes_result
 from auxo.progress import stage
 from auxo.result import FitLike
@@ -123,11 +124,10 @@ def check(
         problems=opened.problems,
         notes=notes,
     )
-    return result.record_visits(visits)
-
-
-def check_check_folder(out: object) -> None:
-    pass
+    # The fit's problems may name a rare level.
+    levels = Census.merged([part.census for part in opened.parts.values()]).levels
+    result.files |= replace(result.record_visits(visits).census, levels=levels).as_file()
+    return result
 
 
 def _refuse_seen(fit: Fit, measured: pd.DataFrame, added: pd.DataFrame | None, source: str) -> None:

@@ -1,6 +1,5 @@
 """What `predict` returns, and the files that it writes."""
 
-import os
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -26,34 +25,8 @@ from auxo.visits import Selection
 if TYPE_CHECKING:
     import plotnine
 
-BESIDE = ["population", "excluded"]
 POPULATION, EXCLUDED = "_population.csv", "_excluded.csv"
 CHART_AGES = 60
-
-
-def beside(out: str | os.PathLike[str], name: str, suffix: str = ".csv") -> Path:
-    path = Path(out).expanduser()
-    return path.with_name(f"{path.stem}_{name}{suffix}")
-
-
-def check_output_file(
-    out: str | os.PathLike[str] | None, inputs: Sequence[object], flag: str = "--out"
-) -> None:
-    """Refuse a path that cannot be written, or whose files would replace an input."""
-    if out is None:
-        return
-    path = Path(out).expanduser()
-    if path.exists() and not path.is_file():
-        raise InputError(f"{flag} {path} is not a file. Name a CSV file.")
-    nearest = next(place for place in [path, *path.absolute().parents] if place.exists())
-    if not os.access(nearest, os.W_OK) or not (nearest == path or nearest.is_dir()):
-        raise InputError(f"{flag} {path} cannot be written.")
-    read = {Path(name).expanduser().resolve() for name in inputs if isinstance(name, str | os.PathLike)}
-    for written in [path, *(beside(path, name) for name in BESIDE)]:
-        if written.resolve() in read:
-            raise InputError(
-                f"{flag} {path} would replace {written}, which this command also uses. Name another file."
-            )
 
 
 def claim_files(

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from auxo.errors import InputError
 from auxo.figures import Figure, trace_plot
 from auxo.forecast.banded import band_name
 from auxo.forecast.engine import Engine
@@ -25,10 +24,6 @@ class ForecastFit(Result):
 
     @property
     def engine(self) -> Engine:
-        if not self.draws:
-            raise InputError(
-                "The fit's draws would show a child, so they were kept in people/, which is gone."
-            )
         parameters = {name: np.concatenate(self.draws[name]) for name in self.info["parameters"]}
         return Engine(self.info["program"], self.info["settings"], parameters)
 

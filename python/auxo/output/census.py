@@ -13,7 +13,7 @@ from auxo.visits import Visits
 
 CENSUS_FILE = "people/census.json"
 # Where fewer people go on for longer than a year, or than this share of the span, a curve is their own.
-THIN_TAIL = 0.1
+THIN_TAIL = 0.2
 
 type Levels = dict[str, list[str]]
 
@@ -49,8 +49,12 @@ class Census:
 
     @classmethod
     def merged(cls, others: Sequence[Self]) -> Self:
-        """The levels of several fits of the same rows."""
-        return cls(levels={name: counts for other in others for name, counts in other.levels.items()})
+        """The levels of several fits, each with its smallest count."""
+        levels: dict[str, dict[str, int]] = {}
+        for name, counts in (pair for other in others for pair in other.levels.items()):
+            known = levels.get(name, {})
+            levels[name] = known | {label: min(n, known.get(label, n)) for label, n in counts.items()}
+        return cls(levels=levels)
 
     def as_file(self) -> dict[str, str]:
         return {CENSUS_FILE: json.dumps(asdict(self))}

@@ -33,20 +33,22 @@ class Shared:
         return bool({EVERYTHING, LEVELS, AGES} & set(self.withheld))
 
     def notice(self, rule: Rule) -> str:
+        files = [name for name in self.withheld if name not in (EVERYTHING, LEVELS, AGES)]
+        parts = [name for name in self.withheld if name not in files]
+        parts += [f"some or all of {', '.join(files)}"] * bool(files)
         return (
             f"Whatever rests on fewer than {rule.min_people} people, or would reveal as much by subtraction, "
-            f"is withheld outside {PEOPLE}/: {'; '.join(self.withheld)}. The whole result is in "
-            f"{PEOPLE}/{WHOLE}/."
+            f"is withheld: {'; '.join(parts)}. The whole result is in {PEOPLE}/{WHOLE}/."
         )
 
 
 def shareable(result: "Result", rule: Rule) -> Shared:
     """The result without its people, and without whatever the rule withholds."""
-    if rule.too_few(result.fewest_people()):
+    small = result.small_parts(rule)
+    if rule.too_few(result.fewest_people()) or 0 < len(small) == len(result.parts):
         return _finished(result.withheld_whole(), [EVERYTHING], rule)
     census = result.census
     rare, ages = census.rare_levels(rule), census.reached_ages(rule)
-    small = result.small_parts(rule)
     parts = {name: shareable(part, rule) for name, part in result.parts.items() if name not in small}
     masks = result.withheld_cells(rule)
     tables = {name: _masked(table, masks.get(name)) for name, table in result.tables.items()}
@@ -69,19 +71,21 @@ def shareable(result: "Result", rule: Rule) -> Shared:
         notes=_without_labels(result.notes, labels),
         parts={name: part.result for name, part in parts.items()},
     ).narrowed(rare, ages)
-    if result.parts and not parts:
-        return _finished(result.withheld_whole(), [EVERYTHING], rule)
 
-    withheld = [LEVELS] * bool(labels) + [AGES] * bool(np.isfinite(ages).any())
+    hides_levels = small or (rare and result.draws) or UNSAID in (*copy.notes, *copy.problems)
+    hides_ages = np.isfinite(ages).any() and (result.along_age or copy.info != result.info)
+    withheld = [LEVELS] * bool(hides_levels) + [AGES] * bool(hides_ages)
     withheld += [LEVELS if what == EVERYTHING else what for part in parts.values() for what in part.withheld]
-    withheld += [
-        f"part of {name}.csv"
-        for name, table in result.tables.items()
-        if name not in copy.tables or copy.tables[name].count().sum() < table.count().sum()
-    ]
-    withheld += ["part of draws.nc"] * (len(copy.draws) < len(result.draws))
-    withheld += [n for n in result.files if n not in copy.files and not n.startswith(f"{PEOPLE}/")]
-    return _finished(copy, list(dict.fromkeys(withheld)), rule)
+    return _finished(copy, list(dict.fromkeys([*withheld, *_lessened_files(result, copy)])), rule)
+
+
+def _lessened_files(whole: "Result", copy: "Result") -> Iterator[str]:
+    for name, table in whole.tables.items():
+        if name not in copy.tables or copy.tables[name].count().sum() < table.count().sum():
+            yield f"{name}.csv"
+    if len(copy.draws) < len(whole.draws):
+        yield "draws.nc"
+    yield from (name for name in whole.files if name not in copy.files and not name.startswith(f"{PEOPLE}/"))
 
 
 def _finished(copy: "Result", withheld: list[str], rule: Rule) -> Shared:
