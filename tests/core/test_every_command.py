@@ -17,7 +17,7 @@ from toy import contents
 
 # Flags that make a command quick, or make it use the planted child's columns. A new command needs no entry.
 FLAGS = {
-    "diverge": "--group group --model B --cohort born",
+    "diverge": "--group group --model B --cohort born --max-seconds 2",
     "forecast fit": "--factor diagnosis",
     "forecast check": "--simulations 4",
     "cluster": "--knots 1 --fixed-knots --max-sweeps 100 --describe diagnosis",
@@ -85,7 +85,7 @@ def argument_lists(command, folder, fits):
 def study(tmp_path_factory):
     """A folder with the tables and the output of every command, and each command's arguments and --out."""
     folder = tmp_path_factory.mktemp("study")
-    tables = zip(["visits", "next"], simulate_register(240), [PLANTED, PLANTED_TARGET], strict=True)
+    tables = zip(["visits", "next"], simulate_register(150), [PLANTED, PLANTED_TARGET], strict=True)
     for name, table, planted in tables:
         table = with_traits(table.astype({"id": str})).drop(columns=["sex", "birth_year"], errors="ignore")
         pd.concat([table, planted]).to_csv(folder / f"{name}.csv", index=False)

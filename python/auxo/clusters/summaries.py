@@ -13,7 +13,7 @@ from auxo.clusters.mixtures import Mixtures
 from auxo.clusters.partition import Partition, best_partition
 from auxo.clusters.result import FIRM, ClusterResult
 from auxo.diagnostics import MAX_RHAT, MIN_ESS, smallest_ess
-from auxo.result import FEWEST_REPORTED
+from auxo.output.disclosure import MIN_PEOPLE
 
 EXAMPLES_PER_CLUSTER = 12
 SUSPECT_SHARE_BEYOND_LIMIT = 0.05
@@ -25,7 +25,7 @@ def summarise_run(run: Run, study: Study, seed: int) -> ClusterResult:
     partition = best_partition(np.array([snapshot.label for snapshot in snapshots]))
     children = pd.DataFrame({"id": ids, "cluster": partition.cluster + 1, "certainty": partition.certainty})
     clusters = cluster_table(partition)
-    shown = clusters["cluster"][clusters["children"] >= FEWEST_REPORTED]
+    shown = clusters["cluster"][clusters["children"] >= MIN_PEOPLE]
     of_children, of_clusters = summarise_curves(snapshots, partition.cluster, ids, scale, rng)
 
     draws = run.draws | {

@@ -11,7 +11,7 @@ import pandas as pd
 from auxo.cmdstan.processes import cores
 from auxo.forecast.measurements import OUTCOMES
 from auxo.forecast.population import outcomes_of, statistics, years_of_age
-from auxo.result import FEWEST_REPORTED
+from auxo.output.disclosure import MIN_PEOPLE
 
 COVERS = (50, 90, 95)
 # The differences in medians that Kauppala et al. call clinically meaningful, in cm, kg and kg/m².
@@ -50,7 +50,7 @@ class Comparison:
         """The label and the positions of each age group, among the chosen targets with this outcome."""
         chosen = chosen & np.isfinite(outcomes_of(self.sizes)[outcome])
         for year, members in years_of_age(self.years, chosen):
-            if len(members) >= FEWEST_REPORTED:
+            if len(members) >= MIN_PEOPLE:
                 yield year_label(year, self.units_per_year), members
         if overall and chosen.any():
             yield ALL_AGES, np.flatnonzero(chosen)

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from auxo.errors import AuxoError
-from auxo.output.destination import INSIST, SCRATCH_PREFIX, Destination, Marks, PathLike, checksum, is_inside
+from auxo.output.destination import INSIST, SCRATCH_PREFIX, Destination, Marks, checksum, is_inside
 from auxo.output.manifest import (
     MANIFEST,
     PEOPLE,
@@ -26,11 +26,6 @@ from auxo.output.migrations import Manifest
 LOCK = SCRATCH_PREFIX + "lock"
 STAGING = SCRATCH_PREFIX + "staging-"
 DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
-
-
-def check_output_folder(out: PathLike | None) -> None:
-    if out is not None and read_manifest(Path(out).expanduser()) is None:
-        OutputFolder(Path(out).expanduser(), "").check()
 
 
 class OutputFolder(Destination):
