@@ -129,7 +129,7 @@ class Result:
             if (behind := self.people.get(f"behind_{name}")) is not None:
                 masks[name] = rule.too_few(behind.reindex(columns=table.columns))
             elif "people" in table:
-                masks[name] = rule.cells(table, table["people"], rule.parts_of_total(table["people"]))
+                masks[name] = rule.cells(table)
         return masks
 
     def small_parts(self, rule: Rule) -> list[str]:

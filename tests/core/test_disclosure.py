@@ -85,7 +85,7 @@ def test_a_column_of_people_is_enough_to_declare_a_table(tmp_path):
     )
     result = toy(tables={"observed": table}).save(tmp_path / "all", figures=[])
     shown = pd.read_csv(tmp_path / "all/observed.csv").set_index("group")
-    assert shown.notna().sum(axis=1).to_dict() == {"c": 3, "d": 4}
+    assert shown.notna().sum(axis=1).to_dict() == {"c": 3, "d": 4} | {"b": 0}
     assert "observed.csv" in (tmp_path / "all/report.html").read_text()
     assert_same(auxo.load(tmp_path / "all"), result)
 
@@ -171,6 +171,7 @@ def test_identifiers_have_no_percentiles_even_with_repeats():
     result = auxo.inspect(table)
     assert set(result.tables["columns"].dropna(subset="median")["column"]) == {"bmi", "iq", "born"}
     assert set(result.tables["percentiles"]["column"]) == {"bmi"}
+    assert auxo.inspect(table, outcome="family_phone").tables["percentiles"].empty
 
 
 def test_an_extreme_person_is_no_percentile():

@@ -215,6 +215,7 @@ def test_nor_does_subtracting_rows_find_the_child(sent):
 
     groups, fit = pd.read_csv(sent / "diverge/visits.csv"), auxo.load(sent / "diverge")
     assert_hides(fit.info["rows"]["people"], groups["people"].sum())
+    assert_hides(fit.info["rows"]["used"], groups["visits"].sum())
     sizes = pd.read_csv(sent / "cluster/cluster_summary.csv", dtype={"cluster": str}).set_index("cluster")
     profiles = pd.read_csv(sent / "cluster/profiles.csv", dtype={"cluster": str})
     for cluster, size in sizes["children"].items():

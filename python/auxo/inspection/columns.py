@@ -19,20 +19,24 @@ IDENTIFYING_WORDS = {"id", "no", "nr", "num", "number", "code", "key", "zip", "p
 
 
 def describe_columns(visits: Visits, text_cells: dict[str, pd.Series]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One row for each column, and the number of people behind each of its cells that shows a value."""
+    """One row for each column, and the people behind each cell that shows a value, with every level."""
     described = [_describe_column(visits, name, text) for name, text in text_cells.items()]
     shown = [*COLUMN_CENTILES, "levels"]
     return (
         pd.DataFrame(
             [row for row, _ in described], columns=["column", "holds", "varies_by", "missing", *shown]
         ),
-        pd.DataFrame([people for _, people in described], columns=shown, dtype=float),
+        pd.DataFrame([people for _, people in described], columns=[*shown, "every_level"]).astype(
+            dict.fromkeys(shown, float) | {"every_level": "str"}
+        ),
     )
 
 
 def percentiles_by_age(visits: Visits, name: str, bins: pd.Series) -> pd.DataFrame:
     """`bins` has the class of age of each row that has a value."""
     rows = pd.DataFrame({"person": visits.person, "age": visits.age, "value": visits.columns[name]}).dropna()
+    if (rows["value"] % 1 == 0).all() and identifies(visits, name):
+        rows, bins = rows.iloc[:0], bins.iloc[:0]
     classes = rows.groupby(bins)
     table = pd.DataFrame(
         {"column": name, "age": classes["age"].mean(), "people": classes["person"].nunique()}
@@ -58,7 +62,7 @@ def identifies(visits: Visits, name: str) -> bool:
     return bool(distinct > MOST_LISTED_LEVELS and (values % 1 == 0).all() and (is_named_so or counts_off))
 
 
-def _describe_column(visits: Visits, name: str, text: pd.Series) -> tuple[dict[str, Any], dict[str, float]]:
+def _describe_column(visits: Visits, name: str, text: pd.Series) -> tuple[dict[str, Any], dict[str, Any]]:
     column = visits.columns[name]
     varies = (column.notna() & (column != column.groupby(visits.person).transform("first"))).any()
     row = {
@@ -68,7 +72,7 @@ def _describe_column(visits: Visits, name: str, text: pd.Series) -> tuple[dict[s
         "missing": int(column.isna().sum()) - len(text.index.intersection(column.index)),
         "levels": "",
     }
-    people: dict[str, float] = {}
+    people: dict[str, Any] = {}
     if identifies(visits, name):
         return row | {"levels": f"{column.nunique():,} different"}, people
     if column.dtype == float:
@@ -78,9 +82,9 @@ def _describe_column(visits: Visits, name: str, text: pd.Series) -> tuple[dict[s
             sides = [visits.person[side.to_numpy()] for side in (column <= value, column >= value)]
             row[label], people[label] = value, min(map(count_people, sides))
     if (distinct := column.nunique()) <= MOST_LISTED_LEVELS:
-        row["levels"], people["levels"] = _levels(
-            pd.Series(visits.person, column.index).groupby(column).nunique()
-        )
+        counts = pd.Series(visits.person, column.index).groupby(column).nunique()
+        row["levels"], people["levels"] = _levels(counts)
+        people["every_level"] = ", ".join(f"{level} ({n:,})" for level, n in counts.items()) or None
     elif column.dtype != float:
         row["levels"] = f"{distinct:,} different"
     return row, people

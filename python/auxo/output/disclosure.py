@@ -73,8 +73,14 @@ class Rule:
                 keys.add(key)
         return keys
 
-    def cells(self, table: pd.DataFrame, people: pd.Series, rows: pd.Series) -> pd.DataFrame:
-        """These whole rows, and the percentiles of the others that too few people stand behind."""
-        return pd.DataFrame(
-            {name: rows | self.too_few(behind_statistic(str(name), people)) for name in table}, table.index
-        )
+    def cells(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Of a table whose column `people` says what each row rests on.
+
+        Percentiles need more people, but add up to nothing: a row that only hides another may keep them.
+        """
+        people = table["people"]
+        small, hidden = self.too_few(people), self.parts_of_total(people)
+        centiles = [name for name in table if behind_statistic(str(name), 1) < 1]
+        keys = [name for name in table if centiles and (name == "age" or table[name].dtype.kind not in "iuf")]
+        masks = {name: small if name in keys else hidden for name in table}
+        return pd.DataFrame(masks | {c: self.too_few(behind_statistic(str(c), people)) for c in centiles})

@@ -16,6 +16,7 @@ from auxo.output.manifest import (
     PEOPLE_RECORD,
     command_of,
     is_edited,
+    read_json,
     read_manifest,
     write_json,
     write_manifest,
@@ -92,7 +93,9 @@ class OutputFolder(Destination):
         }
         new: dict[Path, Marks] = {path: [checksum(source)] for path, source in staged.items()}
         old = self.check()  # again, since drawing takes seconds
-        self._check_replaceable(new.keys() - old.keys(), {})
+        has_record = isinstance((read_manifest(folder) or {}).get("written"), dict)
+        needed = {*new, *([] if has_record else [folder / PEOPLE_RECORD])}
+        self._check_replaceable(needed - old.keys(), {})
         for parent in {path.parent for path in new}:
             self._check_writable(parent)
             if not is_inside(parent, folder):
@@ -102,23 +105,29 @@ class OutputFolder(Destination):
         either = (
             old | new | {path: [*old[path], *new[path]] if old[path] else [] for path in old.keys() & new}
         )
-        self._record({"unfinished": True}, either)
+        write_manifest(folder, self._recorded({"unfinished": True}, either))
+        self._record_people(either)
         for path in old:
             path.unlink(missing_ok=True)
         self._remove_empty(parent for path in old for parent in path.parents if folder in parent.parents)
         for path in sorted(new, key=lambda path: (path.name == MANIFEST, -len(path.parts))):
             path.parent.mkdir(parents=True, exist_ok=True)
             staged[path].replace(path)
-        self._record(manifest, new)
+        self._record_people(new)
+        write_manifest(folder, self._recorded(manifest, new))
 
-    def _record(self, manifest: Manifest, files: Mapping[Path, Marks]) -> None:
-        names = {path.relative_to(self.path).as_posix(): marks for path, marks in sorted(files.items())}
-        private = {name: names.pop(name) for name in list(names) if name.startswith(f"{PEOPLE}/")}
-        if private:
+    def _recorded(self, manifest: Manifest, files: Mapping[Path, Marks]) -> Manifest:
+        return manifest | {"made_by": self.command, "written": self._by_name(files, in_people=False)}
+
+    def _record_people(self, files: Mapping[Path, Marks]) -> None:
+        if private := self._by_name(files, in_people=True):
             write_json(self.path / PEOPLE_RECORD, private)
-        else:
-            (self.path / PEOPLE_RECORD).unlink(missing_ok=True)
-        write_manifest(self.path, manifest | {"made_by": self.command, "written": names})
+        elif read_json(self.path / PEOPLE_RECORD):
+            (self.path / PEOPLE_RECORD).unlink()
+
+    def _by_name(self, files: Mapping[Path, Marks], in_people: bool) -> dict[str, Marks]:
+        names = {path.relative_to(self.path).as_posix(): marks for path, marks in sorted(files.items())}
+        return {name: marks for name, marks in names.items() if name.startswith(f"{PEOPLE}/") == in_people}
 
     @staticmethod
     def _remove_empty(folders: Iterable[Path]) -> None:

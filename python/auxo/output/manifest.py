@@ -15,7 +15,7 @@ MANIFEST = "run.json"
 FORMAT = "auxo"
 PEOPLE = "people"
 # The names of the files in people/ can hold a rare label, so their record is kept with them.
-PEOPLE_RECORD = f"{PEOPLE}/{SCRATCH_PREFIX}written.json"
+PEOPLE_RECORD = f"{PEOPLE}/written.json"
 COMMAND_OF_KIND = {
     "divergence": "diverge",
     "comparison": "compare",
