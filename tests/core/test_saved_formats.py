@@ -15,8 +15,8 @@ import pytest
 import auxo
 from auxo.cmdstan.build import build
 from auxo.cmdstan.run import Model
-from support import DATA
-from toy import assert_same
+from support import DATA, run_auxo
+from toy import assert_same, contents
 
 FAMILIES = ["divergence", "forecast", "clusters"]
 SAVED = [
@@ -114,3 +114,12 @@ def test_the_models_of_a_ladder_are_compared_again(saved):
     then = auxo.load(ladder).tables["comparison"].set_index("model")["elpd_loo"]
     now = auxo.compare(ladder / "A", ladder / "H").tables["comparison"].set_index("model")["elpd_loo"]
     assert now.to_dict() == pytest.approx(then[["A", "H"]].to_dict())
+
+
+def test_a_ladder_survives_being_the_out_of_its_own_models(saved):
+    ladder, before = saved / "format_2/ladder", contents(saved / "format_2/ladder")
+    for command in (["compare", ladder / "A", ladder / "F"], ["export", ladder / "F"]):
+        for insist in ([], ["--overwrite"]):
+            run = run_auxo(*command, "--out", ladder, *insist)
+            assert (run.returncode, "also an input" in run.stderr) == (2, True)
+    assert contents(ladder) == before
