@@ -92,8 +92,9 @@ data {
   real<lower=0> prior_covariate_sd; // of the covariates' means and SDs
   int<lower=0, upper=1> prior_only;
   
-  // The pilot changes only the speed. Zeros will do, and `information` at a rough fit is far better.
+  // These change only the speed. Zeros will do as a pilot; `information` at a rough fit is far better.
   matrix[sum(terms) + E * V + 1, sum(terms) + E * V + 1] pilot;
+  real<lower=0> unit; // of the SDs' parameters: 2 / sqrt(N) suits optimisers and default metrics
   int<lower=0, upper=1> at_pilot; // 1 holds the coefficients at their conditional mean, to find modes
   
   // What to report.
@@ -138,7 +139,6 @@ transformed data {
   }
   
   int P = sum(terms) + E * V;
-  real unit = prior_only ? 1 : fmin(1, 2 / sqrt(N)); // so that every parameter's SD is near 1
 }
 parameters {
   vector<offset=log(prior_sd), multiplier=unit>[J] log_sd;
@@ -149,12 +149,13 @@ parameters {
   real<offset=1.5, multiplier=unit> log_rate; // at which the rest is forgotten, on the clock
   vector<offset=log(prior_bend)>[B] log_bend;
   matrix<multiplier=unit>[M, W] covariate_mean;
-  vector<lower=0>[W] covariate_sd;
+  vector<multiplier=unit>[W] log_covariate_sd;
   vector[(1 - at_pilot) * P] score; // stands for the curves' coefficients and the covariates' effects
 }
 transformed parameters {
   real lasting = inv_logit(logit_lasting);
   real rate = exp(log_rate);
+  vector[W] covariate_sd = exp(log_covariate_sd);
   vector[P] coefficient;
   real log_prior;
   real log_jacobian;
@@ -173,7 +174,8 @@ transformed parameters {
                 + normal_lpdf(append_row(log_sd_ratio, log_sigma_ratio) | 0, prior_ratio_sd)
                 + normal_lpdf(logit_lasting | 0, 1.5) + normal_lpdf(log_rate | 1.5, 1)
                 + normal_lpdf(append_row(to_vector(covariate_mean), covariate_sd) | 0,
-                              prior_covariate_sd);
+                              prior_covariate_sd)
+                + sum(log_covariate_sd);
   }
   matrix[K, D] curves = coefficient_columns(coefficient, terms, K);
   matrix[E, V] effect = to_matrix(tail(coefficient, E * V), E, V);

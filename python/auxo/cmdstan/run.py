@@ -177,15 +177,9 @@ class Model:
 
     def generate(self, parameters: Draws, changes: Data | None = None, significant_digits: int = 17) -> Draws:
         """The generated quantities at the given draws, shared out over the cores."""
-        header, values = _columns(parameters)
-        blocks = np.array_split(values, min(cores(), len(values)))
-        runs = []
-        for block in blocks:
-            path = self._path(".csv")
-            np.savetxt(path, block, fmt="%.17g", delimiter=",", header=header, comments="")
-            runs.append((["generate_quantities", f"fitted_params={path}"], changes or {}))
-        outputs = self._run(runs, significant_digits=significant_digits)
-        return concatenate([_read(output, len(block)) for output, block in zip(outputs, blocks, strict=True)])
+        return self._at_draws(
+            ["generate_quantities", "fitted_params={}"], parameters, changes, significant_digits
+        )
 
     def fixed_param(self, changes: Sequence[Data] = ({},), significant_digits: int = 17) -> list[Point]:
         """Run a program without parameters once for each set of changes."""
@@ -195,11 +189,18 @@ class Model:
 
     def log_density(self, parameters: Draws, changes: Data | None = None) -> Draws:
         """`lp__` without the Jacobian, and its gradient as `g_NAME`, at the given draws."""
+        return self._at_draws(["log_prob", "constrained_params={}", "jacobian=0"], parameters, changes, 17)
+
+    def _at_draws(self, method: list[str], parameters: Draws, changes: Data | None, digits: int) -> Draws:
         header, values = _columns(parameters)
-        path = self._path(".csv")
-        np.savetxt(path, values, fmt="%.17g", delimiter=",", header=header, comments="")
-        (output,) = self._run([(["log_prob", f"constrained_params={path}", "jacobian=0"], changes or {})])
-        return _read(output, len(values))
+        blocks = np.array_split(values, min(cores(), len(values)))
+        runs = []
+        for block in blocks:
+            path = self._path(".csv")
+            np.savetxt(path, block, fmt="%.17g", delimiter=",", header=header, comments="")
+            runs.append(([word.format(path) for word in method], changes or {}))
+        outputs = self._run(runs, significant_digits=digits)
+        return concatenate([_read(output, len(block)) for output, block in zip(outputs, blocks, strict=True)])
 
     def _run(
         self,

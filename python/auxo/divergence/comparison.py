@@ -1,6 +1,7 @@
 """Choosing between fits of the same rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -30,8 +31,10 @@ def compare(*fits: FitLike | Mapping[str, FitLike]) -> Comparison:
                 "so their criteria cannot be compared."
             )
     result = Comparison(tables=comparison_tables(named))
-    # The fits' problems may name a small group.
-    result.files = Census.merged([fit.census for fit in named.values()]).as_file()
+    # The rivals' answers and problems may be those of a small group.
+    census = Census.merged([fit.census for fit in named.values()])
+    result.files = replace(census, fewest=min(fit.fewest_people() for fit in named.values())).as_file()
+    result.info["grouped_by"] = sorted({fit.options.group for fit in named.values() if fit.options.group})
     result.problems, result.notes = failures(named, result.tables["comparison"])
     return result
 

@@ -139,10 +139,7 @@ class Divergence(Result):
             scaling={term: scale for term, scale in coding.scaling.items() if term not in terms},
         )
         info = self.info | {"coding": asdict(coding)}
-        tables = {
-            name: table[~table["group"].isin(small)].reset_index(drop=True) if "group" in table else table
-            for name, table in self.tables.items()
-        }
+        tables = _without_groups(self.tables, small)
         if small:  # the window runs between groups' change points
             info.pop("window", None)
             tables.pop("slopes", None)
@@ -173,6 +170,10 @@ class Comparison(Result):
     def methods(self) -> str:
         return COMPARISON_METHODS
 
+    def narrowed(self, rare: Levels, ages: tuple[float, float]) -> Result:
+        small = [label for column in self.info.get("grouped_by", ()) for label in rare.get(column, ())]
+        return replace(self, tables=_without_groups(self.tables, small))
+
     def printed_tables(self) -> list[pd.DataFrame]:
         return [_brief(self.tables["comparison"])]
 
@@ -185,6 +186,13 @@ def as_divergence(fit: Result, name: str) -> Divergence:
         inside = " Name one stratum's folder inside it." if fit.kind == "strata" else ""
         raise InputError(f"{name} is not a divergence fit.{inside}")
     return fit
+
+
+def _without_groups(tables: dict[str, pd.DataFrame], groups: list[str]) -> dict[str, pd.DataFrame]:
+    return {
+        name: table[~table["group"].isin(groups)].reset_index(drop=True) if "group" in table else table
+        for name, table in tables.items()
+    }
 
 
 def _choice(result: Result) -> list[str]:

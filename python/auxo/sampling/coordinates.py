@@ -56,19 +56,3 @@ class FreeCorrelations(Coordinates):
         matrices[..., rows, columns] = matrices[..., columns, rows] = coordinates[self.name]
         smallest = np.linalg.eigvalsh(matrices).reshape(len(matrices), -1).min(axis=1)
         return coordinates | {self.name: matrices}, np.where(smallest < NEARLY_SINGULAR, -np.inf, 0)
-
-
-@dataclass(frozen=True)
-class StandardNormal(Coordinates):
-    """The other parameters alone. This vector is nearly standard normal, so it is always proposed as such."""
-
-    name: str
-    size: int
-    rng: np.random.Generator
-
-    def of(self, parameters: Draws) -> Draws:
-        return {name: values for name, values in parameters.items() if name != self.name}
-
-    def parameters(self, coordinates: Draws) -> tuple[Draws, np.ndarray]:
-        scores = self.rng.standard_normal((len(flatten(coordinates)), self.size))
-        return coordinates | {self.name: scores}, np.square(scores).sum(axis=1) / 2

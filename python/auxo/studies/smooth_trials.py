@@ -87,7 +87,7 @@ def _draw_parameters(data: dict[str, Any], rng: np.random.Generator) -> Point:
         "log_rate": np.array(rng.normal(1.5, 1)),
         "log_bend": rng.normal(np.log(data["prior_bend"]), 1.5),
         "covariate_mean": rng.normal(0, PRIORS["covariate"], (data["M"], 1)),
-        "covariate_sd": np.abs(rng.normal(0, PRIORS["covariate"], 1)),
+        "log_covariate_sd": np.log(np.abs(rng.normal(0, PRIORS["covariate"], 1))),
         "score": rng.normal(size=sum(data["terms"]) + 1),
     }
 
@@ -97,7 +97,9 @@ def _measure(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The outcome and the covariate. The blank cohort's rows are in the model's order already."""
     clock, person, is_case = data["clock"], data["person"] - 1, data["group"] == 2
-    x = rng.normal(data["covariate_design"] @ truth["covariate_mean"][:, 0], truth["covariate_sd"][0])
+    x = rng.normal(
+        data["covariate_design"] @ truth["covariate_mean"][:, 0], np.exp(truth["log_covariate_sd"][0])
+    )
     *scores, (effect,) = np.split(truth["score"], np.cumsum(data["terms"]))
     outcome = data["prior_mean"] + PRIORS["effect"] * effect * x
     for d, (level, rise, *waves) in enumerate(scores):

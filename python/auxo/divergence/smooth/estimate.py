@@ -1,6 +1,6 @@
 """From the smooth model to its posterior: a mode, a pilot there, and draws."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,21 +8,21 @@ import numpy as np
 from auxo.cmdstan.build import build
 from auxo.cmdstan.draws import Draws, Point, parameters_of, stack, take
 from auxo.cmdstan.processes import beside
-from auxo.cmdstan.run import Model, Optimum
+from auxo.cmdstan.run import Model
 from auxo.diagnostics import import_diagnostics
 from auxo.divergence.ages import gap_for
 from auxo.divergence.inputs import StanData, only_people, person_groups
 from auxo.divergence.options import SMOOTH
 from auxo.divergence.pattern import Curves
 from auxo.divergence.quadrature import WITH_TOTAL
-from auxo.divergence.smooth.model import NEARLY_NORMAL, POSITIVE, PROGRAM, SmoothModel
+from auxo.divergence.smooth.model import NEARLY_NORMAL, PROGRAM, SmoothModel
 from auxo.errors import AuxoError
 from auxo.progress import stage
-from auxo.sampling.coordinates import StandardNormal
 from auxo.sampling.importance import Target
-from auxo.sampling.modes import LAPLACE_DRAWS, Mode, describe_modes
+from auxo.sampling.modes import Mode
 from auxo.sampling.posterior import Budget, Posterior
 from auxo.sampling.sample import sample
+from auxo.sampling.scores import Scores, describe_with_scores
 from auxo.thinning import evenly_spaced
 
 EXPLORED_PEOPLE = 200  # the first climb uses about this many
@@ -38,6 +38,7 @@ class Piloted:
     model: SmoothModel
     pilot: np.ndarray
     mode: Mode
+    pull: np.ndarray  # how far the scores follow each of the other parameters
 
     def program(self, rows: StanData | None = None) -> Model:
         """On everyone, or on these rows."""
@@ -53,10 +54,10 @@ class Piloted:
         )
         with self.program() as program, stage("Sampling the smooth model"):
             program.update(WITH_TOTAL)
-            scores = StandardNormal("score", model.coefficients, rng)
-            target = Target(program, [self.mode], model.named, POSITIVE, scores, nearly_normal=NEARLY_NORMAL)
+            scores = Scores("score", self.mode.point, self.pull, rng)
+            target = Target(program, [self.mode], model.named, (), scores, nearly_normal=NEARLY_NORMAL)
             posterior = sample(target, budget.rough() if rough else budget, rng)
-        return SmoothEstimate(model, self.pilot, self.mode, posterior)
+        return SmoothEstimate(model, self.pilot, self.mode, self.pull, posterior)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,22 +82,27 @@ class SmoothEstimate(Piloted):
 
 def pilot_smooth(model: SmoothModel) -> Piloted:
     options, (compiled,) = model.options, build(PROGRAM)
+
+    def for_climbing(rows: StanData) -> StanData:
+        return {"at_pilot": 1, "unit": 1 if options.prior_only else min(1, 2 / np.sqrt(rows["N"]))}
+
     with (
         stage("Finding the smooth model's mode"),
         beside(import_diagnostics),  # a climb leaves the other cores idle
-        Model(compiled, model.stan_data() | {"at_pilot": 1}, options.seed) as program,
+        Model(compiled, model.stan_data() | for_climbing(model.rows)) as program,
     ):
         start = model.start()
         if options.prior_only:
-            optimum, pilot = _optimum(program, start), model.stan_data()["pilot"]
+            top, pilot = _climb(program, start), model.stan_data()["pilot"]
         else:
             if model.rows["N"] > 2 * EXPLORED_PEOPLE:
-                few = model.stan_data(only_people(model.rows, _some_of_each_group(model.rows)))
-                with Model(compiled, few | {"at_pilot": 1}) as small:
-                    start = _climb(small, start, climbs=1)[0].point
-            optimum, pilot = _climb(program, start, MOST_CLIMBS)
-        (mode,) = describe_modes(program, [optimum])
-    return Piloted(model, pilot, _with_scores(mode, model.coefficients))
+                few = only_people(model.rows, _some_of_each_group(model.rows))
+                with Model(compiled, model.stan_data(few) | for_climbing(few)) as small:
+                    start, _ = _climb_with_pilots(small, start, climbs=1)
+            top, pilot = _climb_with_pilots(program, start, MOST_CLIMBS)
+        program.update({"at_pilot": 0, "unit": 1})
+        point = top | {"score": np.zeros(model.coefficients)}
+        return Piloted(model, pilot, *describe_with_scores(program, point, "score"))
 
 
 def _some_of_each_group(rows: StanData) -> np.ndarray:
@@ -105,7 +111,7 @@ def _some_of_each_group(rows: StanData) -> np.ndarray:
     return np.sort(np.concatenate([own[evenly_spaced(len(own), quota)] for own in members]))
 
 
-def _climb(program: Model, start: Point, climbs: int) -> tuple[Optimum, np.ndarray]:
+def _climb_with_pilots(program: Model, start: Point, climbs: int) -> tuple[Point, np.ndarray]:
     """Climb under a pilot made at the start, and again from the top until the pilot stays as it is."""
 
     def remake_pilot(point: Point) -> np.ndarray:
@@ -115,26 +121,17 @@ def _climb(program: Model, start: Point, climbs: int) -> tuple[Optimum, np.ndarr
 
     pilot = remake_pilot(start)
     for _ in range(climbs):
-        optimum, last = _optimum(program, start), pilot
-        start, pilot = optimum.point, remake_pilot(optimum.point)
+        start, last = _climb(program, start), pilot
+        pilot = remake_pilot(start)
         if np.allclose(np.diag(pilot), np.diag(last), rtol=SETTLED, atol=0):
             break
-    return optimum, pilot
+    return start, pilot
 
 
-def _optimum(program: Model, start: Point) -> Optimum:
+def _climb(program: Model, start: Point) -> Point:
     (optimum,) = program.optimize([start], tolerance=TOLERANCE)
     if optimum is None:
         raise AuxoError(
             "The smooth model has no finite likelihood. Look for extreme values with `auxo inspect`."
         )
-    return optimum
-
-
-def _with_scores(mode: Mode, size: int) -> Mode:
-    """The mode with the coefficients set free. Their scores are nearly standard normal."""
-    others = len(mode.covariance)
-    covariance = np.eye(others + size)
-    covariance[:others, :others] = mode.covariance
-    draws = mode.draws and mode.draws | {"score": np.zeros((LAPLACE_DRAWS, size))}
-    return replace(mode, point=mode.point | {"score": np.zeros(size)}, covariance=covariance, draws=draws)
+    return optimum.point

@@ -19,8 +19,7 @@ from auxo.errors import InputError
 from auxo.visits import Visits
 
 PROGRAM = "smooth"
-POSITIVE = ("covariate_sd",)
-NEARLY_NORMAL = ("log_sd", "log_sd_ratio", "log_sigma_ratio", "covariate_mean", "covariate_sd")
+NEARLY_NORMAL = ("log_sd", "log_sd_ratio", "log_sigma_ratio", "covariate_mean", "log_covariate_sd")
 SPREAD_KNOTS = 5
 FEWEST_SPLINES, MOST_SPLINES = 10, 30
 ADJUSTMENT_TERMS = 6  # an adjustment's effect follows age less closely than a group's difference
@@ -102,7 +101,7 @@ class SmoothModel:
             "prior_covariate_sd": priors["covariate"][0],
             "prior_only": int(self.options.prior_only),
         }
-        pilot = {"pilot": np.zeros((self.coefficients + 1,) * 2), "at_pilot": 0}
+        pilot = {"pilot": np.zeros((self.coefficients + 1,) * 2), "at_pilot": 0, "unit": 1}
         data = {name: value for name, value in (rows or self.rows).items() if name != "age"}
         return curves | prior | pilot | self.shape.at_ages(self.reported_ages) | QUIET | data
 
@@ -118,7 +117,7 @@ class SmoothModel:
             "log_rate": np.array(1.5),
             "log_bend": np.log(data["prior_bend"]),
             "covariate_mean": np.zeros((data["M"], data["W"])),
-            "covariate_sd": np.ones(data["W"]),
+            "log_covariate_sd": np.zeros(data["W"]),
             "score": np.zeros(0),
         }
 
@@ -132,7 +131,11 @@ class SmoothModel:
             named |= _entries("mean_diff", places, curve[..., index, :] - curve[..., 0, :])
         named |= _entries("level_diff", list(self.adjustments), draws["level"][..., len(groups) + 1 :])
         if self.options.time_varying:
-            named |= inputs.covariate_parameters(draws, draws["covariate_effect"], self.coding, self.options)
+            gaps = {
+                "covariate_mean": draws["covariate_mean"],
+                "covariate_sd": np.exp(draws["log_covariate_sd"]),
+            }
+            named |= inputs.covariate_parameters(gaps, draws["covariate_effect"], self.coding, self.options)
         named |= _entries("sd_person", ages, draws["sd_curve"]) | _entries(
             "sd_noise", ages, draws["sigma_curve"]
         )

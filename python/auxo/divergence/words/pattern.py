@@ -67,11 +67,12 @@ def _opening(say: Phrases, answer: pd.Series, stretches: pd.DataFrame, ages: str
 
 
 def _sizes(say: Phrases, stretches: pd.DataFrame, difference: pd.DataFrame) -> str:
-    """At round ages: the ends, the peaks, and the middle, unless one lies close to another."""
+    """At round ages: the ends, the peaks and troughs, and the middle, unless one lies close to another."""
     first, last = difference["age"].min(), difference["age"].max()
     rounded = regular_ages(first, last, 15) if last > first else np.array([first])
     ages: list[float] = []
-    for wanted in [first, last, *stretches["peak_age"], (first + last) / 2]:
+    turns = difference.set_index("age")["difference"].agg(["idxmax", "idxmin"])
+    for wanted in [first, last, *stretches["peak_age"], *turns, (first + last) / 2]:
         age = rounded[np.abs(rounded - wanted).argmin()]
         if len(ages) < MOST_SIZES and all(abs(age - other) > (last - first) / 7 for other in ages):
             ages.append(age)
