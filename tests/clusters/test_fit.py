@@ -15,6 +15,7 @@ from auxo.clusters.mixtures import Mixtures
 from auxo.clusters.partition import best_partition
 from auxo.clusters.sampling import Sampler
 from auxo.clusters.simulate import GROUP_SLOPES, simulate_clusters
+from auxo.output.shareable import shareable
 from clusters.agreement import adjusted_rand_index
 from support import DATA, run_auxo, run_auxo_process, shared_file
 
@@ -190,6 +191,17 @@ def test_files_account_for_rows_and_keep_individuals_apart(fit, folder, visits):
     assert (folder / "report.html").read_text().count("<img") == 4
 
 
+def test_the_youngest_and_oldest_ages_stay_in_people(tmp_path):
+    table = straight_lines([15, 30], [3, -3], seed=2)
+    table["age"] += np.random.default_rng(0).uniform(0, 0.01, len(table))
+    fit = auxo.cluster(table, **BRIEF | {"knots": 2, "fixed_knots": True}).save(tmp_path, figures=[])
+    ends = auxo.load(tmp_path).scale.first_age, fit.scale.last_age
+    assert ends == (table["age"].min(), table["age"].max())
+    shared = "".join(path.read_text() for path in [*tmp_path.glob("*.csv"), tmp_path / "run.json"])
+    assert [age for age in ends if str(age)[:10] in shared] == []
+    assert fit.tables["cluster_knots"]["mean"].round(3).equals(fit.tables["cluster_knots"]["mean"])
+
+
 def test_profiles_match_a_cross_tabulation(fit, visits):
     children = visits.groupby("id").first().assign(cluster=fit.people["clusters"]["cluster"].to_numpy())
     profiles = fit.tables["profiles"]
@@ -207,7 +219,10 @@ def test_a_tiny_cluster_is_described_only_below_people():
     fit = auxo.cluster(table.assign(iq=table["id"]), **BRIEF | {"knots": 0, "max_sweeps": 600}, describe="iq")
     assert list(fit.tables["cluster_summary"]["children"]) == [30, 2]
     assert set(fit.tables["cluster_curves"]["cluster"]) == {1}
-    assert set(fit.tables["profiles"]["cluster"]) == {"1"}
+    shared = shareable(fit, fit.rule).result
+    assert set(shared.tables["profiles"]["cluster"]) == {"1"}
+    assert list(shared.tables["cluster_summary"]["children"]) == [30]
+    assert shared.findings() == fit.findings()
     assert set(fit.people["small_cluster_curves"]["cluster"]) == {2}
 
 

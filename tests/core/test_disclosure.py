@@ -41,6 +41,7 @@ def test_a_rounded_range_holds_every_value_and_is_no_ones_own():
         assert values.min() - np.ptp(values) / 40 <= first < values.min()
         assert values.max() < last <= values.max() + np.ptp(values) / 40
     assert [rounded_range(ages) for ages in ([3, 48], [0.1, 0.7], [5, 5])] == [(3, 48), (0.1, 0.7), (5, 5)]
+    assert rounded_range([0.0833] * 5 + [17.77] * 4) == (0.0833, 17.8)
 
 
 @pytest.mark.parametrize("disjoint", [False, True])

@@ -68,7 +68,7 @@ def test_what_cannot_be_exported_says_why(tmp_path):
     toy().save(tmp_path / "fit", figures=[])
     with pytest.raises(InputError, match="no Stan program"):
         auxo.export(tmp_path / "fit", out=tmp_path / "out")
-    with pytest.raises(InputError, match="would replace the fit"):
+    with pytest.raises(InputError, match="also an input"):
         auxo.export(tmp_path / "fit", out=tmp_path / "fit")
     with pytest.raises(InputError, match="subfolders, such as 'A'"):
         auxo.export(toy(parts={"A": toy()}), out=tmp_path / "out")

@@ -21,17 +21,21 @@ def describe(draws: np.ndarray) -> np.ndarray:
     return np.stack([draws.mean(axis=-1), draws.std(axis=-1), lower, upper], axis=-1).astype(float)
 
 
-def features(level: np.ndarray, slopes: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """(child, feature, draw): the curve on GRID, the slopes, then the knots. Draws come last throughout."""
-    curve = np.repeat(level[:, None], len(GRID), axis=1)
-    grid = GRID.astype(np.float32)[:, None]
-    for segment in range(slopes.shape[1]):
+def features(level: np.ndarray, slopes: np.ndarray, knots: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """(child, feature, draw): the curve on the grid, the slopes, then the knots. Draws always come last."""
+    curve = np.repeat(level[:, None], len(grid), axis=1)
+    times, last = grid.astype(np.float32)[:, None], slopes.shape[1] - 1
+    for segment in range(last + 1):
         left, right = knots[:, None, segment], knots[:, None, segment + 1]
-        curve += slopes[:, None, segment] * (np.minimum(np.maximum(grid, left), right) - left)
+        # The outer segments run on, since a rounded range is a little wider than the visits.
+        within = np.clip(times, left if segment else -np.inf, right if segment < last else np.inf)
+        curve += slopes[:, None, segment] * (within - left)
     return np.concatenate([curve, slopes, knots[:, 1:-1]], axis=1)
 
 
-def as_tables(described: np.ndarray, key: str, names: pd.Index, scale: Scale) -> dict[str, pd.DataFrame]:
+def as_tables(
+    described: np.ndarray, key: str, names: pd.Index, scale: Scale, ages: np.ndarray
+) -> dict[str, pd.DataFrame]:
     """Turn (unit, feature, statistic) into long tables of curves, slopes and knots."""
     segments = (described.shape[1] - len(GRID) + 1) // 2
     curves, slopes, knots = np.split(described, [len(GRID), len(GRID) + segments], axis=1)
@@ -44,7 +48,7 @@ def as_tables(described: np.ndarray, key: str, names: pd.Index, scale: Scale) ->
     numbers = np.arange(1, segments + 1)
     return {
         "curves": table(
-            scale.outcome(curves, GRID[:, None]), curves[..., 1] * scale.unit, "age", scale.age(GRID)
+            scale.outcome(curves, scale.time(ages)[:, None]), curves[..., 1] * scale.unit, "age", ages
         ),
         "slopes": table(scale.slope(slopes), slopes[..., 1] * scale.unit / scale.span, "segment", numbers),
         "knots": table(scale.age(knots), knots[..., 1] * scale.span, "knot", numbers[:-1]),
@@ -52,9 +56,14 @@ def as_tables(described: np.ndarray, key: str, names: pd.Index, scale: Scale) ->
 
 
 def summarise_curves(
-    snapshots: Sequence[Snapshot], cluster: np.ndarray, ids: pd.Index, scale: Scale, rng: np.random.Generator
+    snapshots: Sequence[Snapshot],
+    cluster: np.ndarray,
+    ids: pd.Index,
+    scale: Scale,
+    shown: tuple[float, float],
+    rng: np.random.Generator,
 ) -> tuple[dict[str, pd.DataFrame], dict[str, pd.DataFrame]]:
-    """The tables of the children, and of the clusters.
+    """The tables of the children, and of the clusters, whose curves span the ages `shown`.
 
     A cluster's values are averages over its members, with Bayesian bootstrap weights in each draw, so that
     its intervals hold both the uncertainty about each member and the chance of having sampled these members.
@@ -62,21 +71,21 @@ def summarise_curves(
     snapshots = [snapshots[at] for at in evenly_spaced(len(snapshots), MOST_DRAWS)]
     clusters, width = cluster.max() + 1, len(GRID) + 2 * snapshots[0].slopes.shape[1] - 1
     totals, weight = np.zeros((clusters, width, len(snapshots))), np.zeros((clusters, 1, len(snapshots)))
-    children = []
+    children, ages = [], np.linspace(*shown, len(GRID))
     for first in range(0, len(cluster), CHILDREN_AT_ONCE):
         some = slice(first, first + CHILDREN_AT_ONCE)
         level, slopes, knots = (
             np.stack([getattr(snapshot, name)[some] for snapshot in snapshots], axis=-1)
             for name in ("level", "slopes", "knots")
         )
-        draws = features(level, slopes, knots)
-        children.append(describe(draws))
+        children.append(describe(features(level, slopes, knots, GRID)))
+        draws = features(level, slopes, knots, scale.time(ages))
         weights = rng.standard_exponential((len(draws), 1, len(snapshots)))
         for number in np.unique(cluster[some]):
             members = cluster[some] == number
             totals[number] += (weights[members] * draws[members]).sum(axis=0)
             weight[number] += weights[members].sum(axis=0)
     return (
-        as_tables(np.concatenate(children), "id", ids, scale),
-        as_tables(describe(totals / weight), "cluster", pd.RangeIndex(1, clusters + 1), scale),
+        as_tables(np.concatenate(children), "id", ids, scale, scale.age(GRID)),
+        as_tables(describe(totals / weight), "cluster", pd.RangeIndex(1, clusters + 1), scale, ages),
     )

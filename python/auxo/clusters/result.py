@@ -1,5 +1,7 @@
 """A clustering in words."""
 
+import json
+
 import pandas as pd
 
 from auxo.clusters import plots
@@ -12,6 +14,7 @@ from auxo.result import Masks, Result
 
 # A cluster is firm when its stability reaches this, and a partition when its expected ARI does.
 FIRM = 0.75
+SCALE_FILE = "people/scale.json"
 
 
 def listed(items: list[str]) -> str:
@@ -35,6 +38,13 @@ class ClusterResult(Result):
         return f"{outcome.column} z-score" if outcome.sex else outcome.column
 
     @property
+    def scale(self) -> Scale:
+        """The sampler's. Its ends are two children's ages, so `info` has them rounded."""
+        return Scale(
+            **(json.loads(self.files[SCALE_FILE]) if SCALE_FILE in self.files else self.info["scale"])
+        )
+
+    @property
     def age_unit(self) -> str:
         return self.info["selection"]["age_unit"]
 
@@ -47,9 +57,10 @@ class ClusterResult(Result):
     def withheld_cells(self, rule: Rule) -> Masks:
         clusters = self.tables["cluster_summary"]
         small = clusters["cluster"][rule.too_few(clusters["children"])]
-        masks: Masks = {
+        masks = super().withheld_cells(rule) | {
             name: table.filter(["cluster", "other"]).isin(list(small)).any(axis=1)
             for name, table in self.tables.items()
+            if "cluster" in table
         }
         if "profiles" in self.tables:
             masks["profiles"] = withheld_profiles(self.tables["profiles"], list(map(str, small)), rule)

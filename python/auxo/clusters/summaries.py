@@ -1,6 +1,7 @@
 """From the chains' draws to the tables of a result."""
 
-from dataclasses import asdict
+import json
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,9 @@ from auxo.clusters.fit import Study
 from auxo.clusters.gibbs.state import Priors
 from auxo.clusters.mixtures import Mixtures
 from auxo.clusters.partition import Partition, best_partition
-from auxo.clusters.result import FIRM, ClusterResult
+from auxo.clusters.result import FIRM, SCALE_FILE, ClusterResult
 from auxo.diagnostics import MAX_RHAT, MIN_ESS, smallest_ess
-from auxo.output.disclosure import MIN_PEOPLE
+from auxo.output.disclosure import MIN_PEOPLE, rounded_range
 
 EXAMPLES_PER_CLUSTER = 12
 SUSPECT_SHARE_BEYOND_LIMIT = 0.05
@@ -26,7 +27,11 @@ def summarise_run(run: Run, study: Study, seed: int) -> ClusterResult:
     children = pd.DataFrame({"id": ids, "cluster": partition.cluster + 1, "certainty": partition.certainty})
     clusters = cluster_table(partition)
     shown = clusters["cluster"][clusters["children"] >= MIN_PEOPLE]
-    of_children, of_clusters = summarise_curves(snapshots, partition.cluster, ids, scale, rng)
+    first, last = rounded_range(study.visits.age)
+    of_children, of_clusters = summarise_curves(snapshots, partition.cluster, ids, scale, (first, last), rng)
+    if study.fixed_knots:  # in full, they would give the youngest and oldest ages away
+        decimals = 2 - int(np.floor(np.log10(last - first)))
+        of_clusters["knots"] = of_clusters["knots"].round(decimals)
 
     draws = run.draws | {
         "level": scale.outcome(run.draws["level"], 0.0),
@@ -60,7 +65,7 @@ def summarise_run(run: Run, study: Study, seed: int) -> ClusterResult:
     return ClusterResult(
         info={
             "outcome": asdict(study.outcome),
-            "scale": asdict(scale),
+            "scale": asdict(replace(scale, first_age=first, last_age=last)),
             "knots": int(study.knots),
             "fixed_knots": bool(study.fixed_knots),
             "priors": Priors()._asdict(),
@@ -74,6 +79,7 @@ def summarise_run(run: Run, study: Study, seed: int) -> ClusterResult:
         people=people,
         people_arrays={"co_clustering": run.co_clustering.mean(axis=0), **arrays},
         draws=draws,
+        files={SCALE_FILE: json.dumps(asdict(scale))},
         problems=[problem + advice for problem in run.problems()],
         notes=notes(run, study),
     )

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from auxo.output.census import count_people
@@ -13,6 +14,7 @@ MOST_LISTED_LEVELS = 8
 COLUMN_CENTILES = {"p01": 0.01, "median": 0.5, "p99": 0.99}
 AGE_CENTILES = {"p10": 0.1, "median": 0.5, "p90": 0.9}
 NEARLY_ALL = 0.9
+TELLING_ROWS = 200_000
 # No trait of a person has five digits, and no measurement seven.
 LONG_FOR_TRAIT, LONG_FOR_MEASUREMENT = 1e4, 1e6
 IDENTIFYING_WORDS = {"id", "no", "nr", "num", "number", "code", "key", "zip", "phone", "family", "household"}
@@ -41,7 +43,8 @@ def percentiles_by_age(visits: Visits, name: str, bins: pd.Series) -> pd.DataFra
     table = pd.DataFrame(
         {"column": name, "age": classes["age"].mean(), "people": classes["person"].nunique()}
     )
-    return table.assign(**{label: classes["value"].quantile(p) for label, p in AGE_CENTILES.items()})
+    centiles = classes["value"].quantile(np.array([*AGE_CENTILES.values()])).to_numpy()
+    return table.assign(**dict(zip(AGE_CENTILES, centiles.reshape(-1, len(AGE_CENTILES)).T, strict=True)))
 
 
 def identifies(visits: Visits, name: str) -> bool:
@@ -49,7 +52,8 @@ def identifies(visits: Visits, name: str) -> bool:
     column = visits.columns[name]
     if column.dtype != float or column.isna().all():
         return False
-    own = column.groupby(visits.person).agg(["min", "max"]).dropna()
+    some = np.flatnonzero(column.notna())[:TELLING_ROWS]
+    own = column.iloc[some].groupby(visits.person[some]).agg(["min", "max"])
     values, size = own["min"], own["min"].abs().median()
     if (values == own["max"]).mean() < NEARLY_ALL:
         return bool(size >= LONG_FOR_MEASUREMENT and (values % 1 == 0).all())

@@ -21,10 +21,12 @@ def check_min_people(min_people: int | None) -> None:
 
 
 def rounded_range(values: ArrayLike) -> tuple[float, float]:
-    """From the lowest value to the highest, rounded outward, since an extreme is one person's value."""
-    low, high = (np.array([end(np.asarray(values, dtype=float))]) for end in (np.nanmin, np.nanmax))
-    first, last = rounded_outward(low, high)
-    return float(first[0]), float(last[0])
+    """From the lowest value to the highest. An end that few share is someone's, so it is rounded outward."""
+    values = np.asarray(values, dtype=float)
+    ends = np.array([np.nanmin(values), np.nanmax(values)])
+    rounded = np.concatenate(rounded_outward(ends[:1], ends[1:]))
+    first, last = np.where([np.count_nonzero(values == end) >= MIN_PEOPLE for end in ends], ends, rounded)
+    return float(first), float(last)
 
 
 def rounded_outward(lows: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
