@@ -88,6 +88,8 @@ data {
   real<lower=0> prior_sd; // median of the SD between people
   real<lower=0> prior_sigma; // median of the noise's SD
   real<lower=0> prior_ratio_sd; // of the log of a group's factors
+  real<lower=0> prior_lasting_sd; // of the logit of the share that is constant
+  vector<lower=0>[2] prior_rate; // median, and SD of the log
   real<lower=0> prior_effect_sd; // of a covariate's effect per SD, normal around zero
   real<lower=0> prior_covariate_sd; // of the covariates' means and SDs
   int<lower=0, upper=1> prior_only;
@@ -146,7 +148,7 @@ parameters {
   vector<multiplier=unit>[G - 1] log_sd_ratio;
   vector<multiplier=unit>[G - 1] log_sigma_ratio;
   real<multiplier=sqrt(unit)> logit_lasting; // the share of a deviation's variance that is constant
-  real<offset=1.5, multiplier=unit> log_rate; // at which the rest is forgotten, on the clock
+  real<offset=log(prior_rate[1]), multiplier=unit> log_rate; // at which the rest is forgotten, on the clock
   vector<offset=log(prior_bend)>[B] log_bend;
   matrix<multiplier=unit>[M, W] covariate_mean;
   vector<multiplier=unit>[W] log_covariate_sd;
@@ -172,7 +174,8 @@ transformed parameters {
                 + normal_lpdf(tail(log_sd, J - 1) | head(log_sd, J - 1), 0.5)
                 + normal_lpdf(tail(log_sigma, J - 1) | head(log_sigma, J - 1), 0.5)
                 + normal_lpdf(append_row(log_sd_ratio, log_sigma_ratio) | 0, prior_ratio_sd)
-                + normal_lpdf(logit_lasting | 0, 1.5) + normal_lpdf(log_rate | 1.5, 1)
+                + normal_lpdf(logit_lasting | 0, prior_lasting_sd)
+                + normal_lpdf(log_rate | log(prior_rate[1]), prior_rate[2])
                 + normal_lpdf(append_row(to_vector(covariate_mean), covariate_sd) | 0,
                               prior_covariate_sd)
                 + sum(log_covariate_sd);

@@ -1,5 +1,7 @@
 """What a reader should know before relying on a fit. These go in the report, so they name no one."""
 
+import numpy as np
+
 from auxo.diagnostics import MAX_PARETO_K
 from auxo.divergence.result import Divergence
 from auxo.divergence.words.phrases import chance
@@ -29,6 +31,22 @@ def notes_on(result: Divergence) -> list[str]:
     if result.tables["visits"]["people"].min() < SMALL_GROUP:
         notes.append(f"The smallest group has fewer than {SMALL_GROUP} people, so its curve says little.")
     return notes
+
+
+def notes_on_dropout(result: Divergence) -> list[str]:
+    """Smooth curves can take any shape, so where they leave the observed means, other people are being seen."""
+    options = result.options
+    if options.cohort or options.baseline or options.time_varying:
+        return []
+    for group, seen in result.tables["observed"].groupby("group"):
+        curve = result.tables["curves"][result.tables["curves"]["group"] == group]
+        distance = np.abs(np.interp(seen["age"], curve["age"], curve["population_mean"]) - seen["mean"])
+        if (distance > seen["upper"] - seen["lower"] + result.info["gap"]).any():
+            return [
+                "The curves leave the observed means at some ages, because those who are seen then differ from "
+                "the others, as after selective dropout. The curves are for everyone, as if all had been seen."
+            ]
+    return []
 
 
 def doubts_on_corner(result: Divergence) -> list[str]:

@@ -48,7 +48,9 @@ def fit_figures(fit: "Divergence") -> dict[str, Figure]:
         ages = fit.phrases.ages(*fit.info["window"])
         caption = f"People's average slopes {ages}: median, quartiles, and 5% to 95%."
         shown["slopes"] = Figure(partial(_slopes, fit), caption, size=SMALL)
-    if len(residuals := tables.get("residuals_by_age", pd.DataFrame())):
+    if len(
+        residuals := tables.get("residuals_by_age", pd.DataFrame(columns=["median"])).dropna(subset="median")
+    ):
         caption = (
             "Residuals by group and age: median, quartiles, and 5% to 95%. Dotted lines show the normal's."
         )
@@ -224,7 +226,7 @@ def _slopes(fit: "Divergence") -> "plotnine.ggplot":
 def _residuals_by_age(fit: "Divergence") -> "plotnine.ggplot":
     import plotnine as p9
 
-    rows = fit.tables["residuals_by_age"]
+    rows = fit.tables["residuals_by_age"].dropna(subset="median")
     return (
         p9.ggplot(rows.assign(group=escaped_levels(rows["group"])), p9.aes("age", "median"))
         + (p9.facet_wrap("group", ncol=PANELS_ACROSS) if rows["group"].nunique() > 1 else None)
@@ -233,7 +235,7 @@ def _residuals_by_age(fit: "Divergence") -> "plotnine.ggplot":
         + p9.geom_hline(
             yintercept=[NormalDist().inv_cdf(p) for p in CENTILES.values()], colour=GREY, linetype="dotted"
         )
-        + p9.geom_line(colour=PALETTE[0], size=1, na_rm=True)
+        + p9.geom_line(colour=PALETTE[0], size=1)
         + p9.labs(x=_age_label(fit), y="Standardised residual")
     )
 

@@ -30,7 +30,15 @@ SMOOTH_FORMS = {
     "level_diff": "normal(0, {0})",
     **dict.fromkeys(["bend", "bend_diff", "sd_person", "sd_noise"], "log-normal with median {0}"),
     "ratio": "log-normal(0, {0})",
+    "lasting_share": "logit-normal(0, {0})",
+    "rate": "log-normal with median {0} and log SD {1}",
     **{name: FORMS[name] for name in ("effect", "covariate")},
+}
+# The parameters that are not named after their prior.
+PRIOR_OF = {
+    **dict.fromkeys(["covariate_mean", "covariate_sd"], "covariate"),
+    **dict.fromkeys(["sd_person_ratio", "sd_noise_ratio"], "ratio"),
+    **{"mean": "level", "mean_diff": "level_diff"},
 }
 
 
@@ -68,6 +76,7 @@ def given_priors(options: Options, forms: Mapping[str, str]) -> Priors:
         numbers = list(map(float, np.atleast_1d(value)))
         form = "MEAN,SD" if "{1}" in known[name] else "SCALE"
         allowed = numbers[-1:] > [0] or (name == "correlation" and numbers == [0])
+        allowed &= name != "rate" or numbers[:1] > [0]
         if len(numbers) != len(form.split(",")) or not all(map(math.isfinite, numbers)) or not allowed:
             raise InputError(f"--prior {name} takes {form}, the last above zero, not {value}.")
         priors[name] = numbers
@@ -113,7 +122,7 @@ def prior_data(priors: Priors) -> StanData:
 
 def prior_table(priors: Priors, parameters: list[str]) -> pd.DataFrame:
     """The priors that these parameters use."""
-    stems = {"covariate" if name.startswith("covariate_") else name.split("[")[0] for name in parameters}
+    stems = {PRIOR_OF.get(stem := name.split("[")[0], stem) for name in parameters}
     used = {name: numbers for name, numbers in priors.items() if name in stems}
     forms = FORMS | SMOOTH_FORMS
     texts = [

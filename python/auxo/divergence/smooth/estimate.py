@@ -28,7 +28,7 @@ from auxo.thinning import evenly_spaced
 EXPLORED_PEOPLE = 200  # the first climb uses about this many
 MOST_CLIMBS = 5
 SETTLED = 0.3  # the largest relative change in a coefficient's information
-TOLERANCE = 0.02  # in log density
+TOLERANCE = 1e-4  # in log density
 
 
 @dataclass(frozen=True, eq=False)

@@ -97,6 +97,8 @@ class SmoothModel:
             "prior_sd": priors["sd_person"][0],
             "prior_sigma": priors["sd_noise"][0],
             "prior_ratio_sd": priors["ratio"][0],
+            "prior_lasting_sd": priors["lasting_share"][0],
+            "prior_rate": priors["rate"],
             "prior_effect_sd": priors["effect"][0],
             "prior_covariate_sd": priors["covariate"][0],
             "prior_only": int(self.options.prior_only),
@@ -114,7 +116,7 @@ class SmoothModel:
             "log_sd_ratio": np.zeros(data["G"] - 1),
             "log_sigma_ratio": np.zeros(data["G"] - 1),
             "logit_lasting": np.array(0.0),
-            "log_rate": np.array(1.5),
+            "log_rate": np.log(data["prior_rate"][0]),
             "log_bend": np.log(data["prior_bend"]),
             "covariate_mean": np.zeros((data["M"], data["W"])),
             "log_covariate_sd": np.zeros(data["W"]),
@@ -185,6 +187,9 @@ def _default_priors(ages: np.ndarray, outcome: np.ndarray) -> Priors:
         "sd_person": [among],
         "sd_noise": [0.3 * among],
         "ratio": [0.5],
+        # These two trade off against each other and against the noise, so narrow priors lose little.
+        "lasting_share": [0.4],
+        "rate": [3.0, 0.3],
         "effect": [2.5 * overall],
         "covariate": [2.5],
     }

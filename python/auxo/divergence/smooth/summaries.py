@@ -8,7 +8,7 @@ from stanio.json import dump_stan_json
 
 from auxo.cmdstan.draws import flatten, stack, take
 from auxo.divergence import criteria, sensitivity
-from auxo.divergence.cautions import notes_on, notes_on_priors
+from auxo.divergence.cautions import notes_on, notes_on_dropout, notes_on_priors
 from auxo.divergence.inputs import only_people
 from auxo.divergence.options import SMOOTH
 from auxo.divergence.pattern import gap_table
@@ -46,7 +46,7 @@ def summarise_smooth(fitted: SmoothEstimate) -> Divergence:
         return without_claims(result)
     with stage("Estimating each person's curve"):
         _add_people(result, fitted, log_lik_at_mean)
-    result.notes = notes_on(result)
+    result.notes = notes_on(result) + notes_on_dropout(result)
     if model.options.sensitivity:
         with stage("Trying other priors"):
             _add_sensitivity(result, fitted)
