@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from auxo.errors import InputError
@@ -15,16 +16,21 @@ EXACT_UP_TO = {"float32": 2.0**24, "float64": 2.0**53}
 
 def read_ids(table: Table, columns: Sequence[str], *, check: bool = True) -> pd.Series:
     """Each row's id. Those from several columns are joined, as in north/17."""
-    parts = [table.labels(name) for name in columns]
-    if check:
-        for name, part in zip(columns, parts, strict=True):
-            distinct = pd.Series(part.dropna().unique(), dtype="str")
-            _check_rounding(table, name, part, distinct)
-            _check_spelling(table, name, part, distinct)
-    if len(parts) == 1:
-        return parts[0]
-    escaped = [part.str.replace("\\", "\\\\").str.replace("/", "\\/") for part in parts]
-    return escaped[0].str.cat(pd.concat(escaped[1:], axis=1), sep="/").rename("id")
+    codes, distinct = coded_ids(table, columns, check=check)
+    return pd.Series(distinct.array.take(codes, allow_fill=True), table.cells.index, name="id")
+
+
+def coded_ids(table: Table, columns: Sequence[str], *, check: bool) -> tuple[np.ndarray, pd.Index]:
+    """Each row's position among the ids, or -1, and the ids in the order in which they first appear."""
+    for name in columns if check else ():
+        _check_rounding(table, name, table.coded(name)[1].dropna())
+        _check_spelling(table, name, table.coded(name)[1].dropna())
+    if len(columns) == 1:
+        codes, labels = table.coded(columns[0])
+        merged, distinct = pd.factorize(labels)
+        return np.append(merged, -1)[codes], distinct
+    parts = [table.labels(name).str.replace("\\", "\\\\").str.replace("/", "\\/") for name in columns]
+    return pd.factorize(parts[0].str.cat(pd.concat(parts[1:], axis=1), sep="/"))
 
 
 def matched_ids(ids: pd.Index, known: pd.Index, where: str) -> str:
@@ -56,19 +62,23 @@ def _plain(ids: pd.Series) -> pd.Series:
     return bare.str.replace(r"^([0-9]+)[.,]0+$", r"\1", regex=True)
 
 
-def _check_spelling(table: Table, name: str, ids: pd.Series, distinct: pd.Series) -> None:
+def _check_spelling(table: Table, name: str, distinct: pd.Series) -> None:
     keys = _plain(distinct)
-    if not keys.equals(distinct) and (again := keys.duplicated()).any():
+    if (
+        keys is not distinct
+        and not keys.is_unique
+        and (again := keys.duplicated() & ~distinct.duplicated()).any()
+    ):
         first = distinct[keys == keys[again].iloc[0]].iloc[0]
         raise table.cell_error(
             name,
-            ids.isin(distinct[again]),
+            table.labels(name).isin(distinct[again]),
             f"looks like another spelling of id {first!r}. Spell each id one way, or give --keep-suspect "
             "if they are two people.",
         )
 
 
-def _check_rounding(table: Table, name: str, ids: pd.Series, distinct: pd.Series) -> None:
+def _check_rounding(table: Table, name: str, distinct: pd.Series) -> None:
     cells, remedy = table.column(name), "so that people may share it. Export the ids again, as text."
     limit = EXACT_UP_TO.get(str(cells.dtype).lower())
     if limit and (inexact := (cells.abs() > limit).fillna(False)).any():
@@ -81,4 +91,6 @@ def _check_rounding(table: Table, name: str, ids: pd.Series, distinct: pd.Series
     if len(long) >= 5 and long.str.fullmatch(rf"[0-9]{{{EXCEL_DIGITS}}}0+").all():
         rounded = long
     if len(rounded):
-        raise table.cell_error(name, ids.isin(rounded), f"has been rounded, as by a spreadsheet, {remedy}")
+        raise table.cell_error(
+            name, table.labels(name).isin(rounded), f"has been rounded, as by a spreadsheet, {remedy}"
+        )

@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 KINDS: dict[str, type["Result"]] = {}
 LONGEST_REPORTED_TABLE = 80
-FEWEST_REPORTED = MIN_PEOPLE
 
 type Masks = dict[str, pd.Series | pd.DataFrame]
 

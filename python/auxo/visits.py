@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from auxo.errors import InputError
-from auxo.identity import read_ids
+from auxo.identity import coded_ids
 from auxo.screen.codes import coded_dates
 from auxo.screen.findings import Finding
 from auxo.screen.rows import summary_rows
@@ -47,7 +47,7 @@ class Visits:
     @cached_property
     def ids(self) -> pd.Index:
         firsts = np.diff(np.maximum.accumulate(self.person), prepend=-1) > 0
-        return pd.Index(self.id.array[firsts], name="id")
+        return pd.Index(self.id.array.take(np.flatnonzero(firsts)), name="id")
 
     @property
     def years(self) -> pd.Series:
@@ -191,8 +191,8 @@ def ordered_visits(
     table: Table, selection: Selection, columns: Mapping[str, pd.Series], excluded: pd.DataFrame
 ) -> Visits:
     """The rows that have an id and an age, before the screen."""
-    ids = read_ids(table, selection.id_columns, check=not selection.keep_suspect)
-    found = [Finding(f"missing {' or '.join(selection.id_columns)}", ids.isna().to_numpy())]
+    codes, ids = coded_ids(table, selection.id_columns, check=not selection.keep_suspect)
+    found = [Finding(f"missing {' or '.join(selection.id_columns)}", codes < 0)]
     if selection.birth_date:
         born, seen = dates = read_dates(table, selection.age_columns)
         age = ((seen - born).dt.days / DAYS_PER_UNIT[selection.age_unit]).rename("age")
@@ -204,8 +204,18 @@ def ordered_visits(
         age = table.numbers(selection.age)
     found.append(Finding(f"missing {' or '.join(selection.age_columns)}", age.isna().to_numpy()))
     strata = columns[selection.by] if selection.by else None
-    visits = Visits(ids, age, columns, excluded, table.source, selection, strata).without(found)
-    return visits._take(_canonical_order(visits))
+    order = _canonical_order(np.append(np.argsort(_natural_order(ids)), -1)[codes], age, columns)
+    visits = Visits(
+        pd.Series(ids.array.take(codes[order], allow_fill=True), age.index[order], name="id"),
+        age.take(order),
+        {name: column.take(order) for name, column in columns.items()},
+        excluded,
+        table.source,
+        selection,
+        strata,
+    )
+    vars(visits)["person"] = np.cumsum(np.diff(codes[order], prepend=-2) != 0) - 1
+    return visits.without([replace(finding, rows=finding.rows[order]) for finding in found])
 
 
 def outside_ages(visits: Visits) -> list[Finding]:
@@ -234,14 +244,13 @@ def _exclusions(ids: pd.Series, reason: str) -> pd.DataFrame:
     return pd.DataFrame({"row": ids.index, "id": ids.array, "reason": reason}).astype({"reason": "str"})
 
 
-def _canonical_order(visits: Visits) -> np.ndarray:
-    person = np.argsort(_natural_order(visits.ids))[visits.person]
-    age, ages = pd.factorize(visits.age, sort=True)
-    visit = person * len(ages) + age
+def _canonical_order(person: np.ndarray, age: pd.Series, columns: Mapping[str, pd.Series]) -> np.ndarray:
+    ranks, ages = pd.factorize(age, sort=True)
+    visit = person * (len(ages) + 1) + ranks
     order = np.argsort(visit)
     tied = np.diff(visit[order]) == 0
     shared = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
     rows = order[shared]
-    values = [pd.factorize(column.take(rows), sort=True)[0] for column in visits.columns.values()]
+    values = [pd.factorize(column.take(rows), sort=True)[0] for column in columns.values()]
     order[shared] = rows[np.lexsort([rows, *reversed(values), visit[rows]])]
     return order

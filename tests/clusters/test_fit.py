@@ -181,7 +181,7 @@ def test_files_account_for_rows_and_keep_individuals_apart(fit, folder, visits):
     assert list(pd.read_csv(folder / "people/clusters.csv")) == ["id", "cluster", "certainty"]
     excluded = fit.people["excluded"]
     assert list(excluded["row"]) == list(visits.index[visits["haz"].abs() > 6] + 2)
-    assert set(excluded["reason"]) == {"z-score beyond ±6"}
+    assert set(excluded["reason"]) == {"impossible jump in haz"}
     assert all("id" not in pd.read_csv(path) for path in folder.glob("*.csv"))
     assert {path.stem for path in folder.glob("people/figures/*")} == {
         "trajectories",
@@ -283,10 +283,11 @@ def test_an_lms_table_turns_heights_into_z_scores_in_each_stratum(tmp_path):
     raw, scores = auxo.load(tmp_path / "fit"), auxo.cluster(table, **options, z_score=True)
     assert list(raw.people["curves"]["mean"]) == pytest.approx(scores.people["curves"]["mean"], abs=1e-4)
     assert list(raw.people["excluded"]["reason"]) == [
-        "height not positive",
-        "z-score beyond ±6",
+        "height is a code for missing",
+        "height looks like a slipped decimal",
         "age outside the LMS table",
     ]
+    assert "and no girls" in raw.parts["M"].findings()[0] and "the plain rule" in raw.findings()[-1]
     found = auxo.classify(raw, table).set_index("id")["cluster"]
     assert found.to_dict() == raw.people["clusters"].set_index("id")["cluster"].to_dict()
 

@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 
 import auxo
+from auxo.forecast.measurements import Measures
+from auxo.visits import Selection, load_visits
+from dirty import spoiled
 from support import run_auxo
 
 
@@ -76,3 +79,23 @@ def test_the_smallest_tables(tmp_path, text):
     by = ["--by", "sex", "--outcome", "y"] if "sex" in text else []
     run = run_auxo("inspect", tmp_path / "v.csv", *by, "--out", tmp_path / "out")
     assert (run.returncode, "People with one visit: 1." in run.stdout) == (0, True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_excludes_exactly_what_each_fit_would(seed):
+    dirty = spoiled(children(seed), Selection(), {"height": 1 / 2.54, "weight": 2.2}, seed)[0]
+    of_one = load_visits(dirty, Selection(max_age=6), outcomes=["weight"], numbers=["weight"])
+    of_both = Measures().load(Selection().read(dirty, []), Selection())
+    for visits, options in ((of_one, {"outcome": "weight", "max_age": 6}), (of_both, {})):
+        found = auxo.inspect(dirty, **options).people
+        pd.testing.assert_frame_equal(found["excluded"], visits.excluded)
+        listed = found["suspect"].query("verdict == 'excluded'")["row"]
+        assert set(listed) >= set(visits.excluded.query("reason != 'age above 6'")["row"]) > set()
+    assert "excluded if used" in set(auxo.inspect(dirty, outcome="weight").people["suspect"]["verdict"])
+    kept = auxo.inspect(dirty.iloc[:-2], outcome="weight", keep_suspect=True).people
+    assert kept["excluded"].empty and set(kept["suspect"]["verdict"]) == {"worth a look"}
+
+
+def test_time_from_an_event_may_be_negative():
+    frame = children().assign(age=lambda rows: rows["age"] - 5)
+    assert auxo.inspect(frame).people["suspect"].empty

@@ -194,3 +194,13 @@ def test_the_simulated_register_is_like_the_papers():
     assert (boys["height"].mean(), boys["height"].std()) == pytest.approx((144, 6.5), rel=0.04)
     assert (boys["weight"].mean(), boys["weight"].std()) == pytest.approx((38.5, 8.8), rel=0.1)
     assert 1 < (boys["weight"] / boys["height"] ** 2).skew() < 2
+
+
+def test_predict_counts_the_ids_that_it_matched_and_refuses_other_spellings(banded, next_year, register):
+    targets = next_year[:20]
+    known = targets["id"].isin(register["id"]).sum()
+    assert f"match one in the fit: {known} of 20" in str(
+        auxo.forecast.predict(banded, targets, simulations=2)
+    )
+    with pytest.raises(auxo.InputError, match="another spelling"):
+        auxo.forecast.predict(banded, targets.assign(id=targets["id"].astype(str).str.lower() + ".0"))

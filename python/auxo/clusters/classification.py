@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auxo.clusters.outcome import Outcome, Scale
+from auxo.clusters.outcome import Outcome
 from auxo.clusters.result import ClusterResult
 from auxo.errors import InputError
 from auxo.identity import matched_ids
 from auxo.lms import load_reference
 from auxo.output.entry import writes_table
 from auxo.progress import log, stage
-from auxo.result import FitLike, Result, open_strata
+from auxo.result import FitLike, open_strata
 from auxo.tables.read import TableLike
 from auxo.visits import Selection, Visits, in_natural_order, load_visits
 
@@ -58,13 +58,15 @@ def classify(
     return children
 
 
-def classify_visits(fit: Result, visits: Visits, fitted: Selection) -> pd.DataFrame:
+def classify_visits(fit: ClusterResult, visits: Visits, fitted: Selection) -> pd.DataFrame:
     from auxo.clusters.mixtures import Mixtures  # numba is slow to import, and bad input should not wait
 
     mixtures = Mixtures(*(fit.people_arrays[f"mixture_{name}"] for name in Mixtures._fields))
-    scale = Scale(**fit.info["scale"])
-    reference = load_reference(fit.tables["reference"], "") if "reference" in fit.tables else None
-    values, unusable = Outcome(**fit.info["outcome"]).read(visits, reference)
+    scale = fit.scale
+    saved = fit.tables.get("reference")
+    # A table that names no rule was fitted by the plain one.
+    reference = None if saved is None else load_reference(saved, None, None if "rule" in saved else "plain")
+    values, unusable = Outcome(**fit.info["outcome"]).read(visits, reference, as_fitted=True)
     time = scale.time(visits.years.to_numpy() * fitted.units_per_year)
     outside = f"age outside the fitted {scale.first_age:g} to {scale.last_age:g} {fitted.age_unit}"
     unusable[outside] = pd.Series(np.abs(time - 0.5) > 0.5 + MARGIN)

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from auxo.errors import InputError
-from auxo.lms import Reference, sex_codes
-from auxo.output.disclosure import rounded_range
+from auxo.lms import BOY, GIRL, Reference, sex_codes
+from auxo.lms.measures import TITLES, measure_named, misfits
+from auxo.lms.sexes import count_sexes
+from auxo.lms.tails import beyond_in_words, limits_of
 from auxo.visits import Visits
 
-WHO_LIMIT = 6
 DEFAULT_KNOTS, MAX_KNOTS = 3, 8
 MIN_CHILDREN, MAX_CHILDREN = 5, 250_000
 
@@ -23,22 +24,68 @@ class Outcome:
     z_score: bool
     sex: str | None = None
     male: str | None = None
+    # Of a column of z-scores, for its limits. Those of a reference are its own.
+    measure: str = ""
+    rule: str = "plain"
 
-    def read(self, visits: Visits, reference: Reference | None) -> tuple[pd.Series, dict[str, pd.Series]]:
+    def read(
+        self, visits: Visits, reference: Reference | None, *, as_fitted: bool = False
+    ) -> tuple[pd.Series, dict[str, pd.Series]]:
         """Each row's value, and which rows are unusable, by reason."""
-        values = visits.columns[self.column]
+        values, flagged = visits.columns[self.column], {}
         unusable = {f"missing {self.column}": values.isna()}
         if reference is not None and self.sex is not None:
-            sex = visits.per_person(self.sex).dropna()
-            codes = pd.Series(sex_codes(sex, f"{visits.source}: column {self.sex!r}", self.male), sex.index)
-            of_row = visits.id.map(codes)
+            sex, codes = self._sexes(visits, as_fitted)
+            of_row = visits.id.map(pd.Series(codes, sex.index))
             unusable[f"missing {self.sex}"] = of_row.isna()
             unusable[f"{self.column} not positive"] = values <= 0
+            flagged = reference.implausible(values, visits.years, of_row)
             values = pd.Series(reference.z_score(values, visits.years, of_row), values.index)
             unusable["age outside the LMS table"] = values.isna()
-        if self.z_score:
-            unusable[f"z-score beyond ±{WHO_LIMIT}"] = values.abs() > WHO_LIMIT
+        elif self.z_score:
+            low, high = limits_of(self.rule, self.measure)
+            flagged = {
+                beyond_in_words(self.rule, self.measure): ((values < low) | (values > high)).to_numpy()
+            }
+        if not visits.selection.keep_suspect:
+            unusable |= {reason: pd.Series(rows, values.index) for reason, rows in flagged.items()}
         return values, unusable
+
+    def count_sexes(self, visits: Visits) -> pd.DataFrame:
+        return count_sexes(*self._sexes(visits, as_fitted=True), str(self.sex))
+
+    def in_words(self, reference: Reference | None, *, flagged: bool) -> str:
+        if reference is not None:
+            return reference.in_words(flagged=flagged)
+        excluded = f"Any {beyond_in_words(self.rule, self.measure)} was excluded."
+        return excluded if flagged else "No z-score was excluded for its size."
+
+    def _sexes(self, visits: Visits, as_fitted: bool) -> tuple[pd.Series, np.ndarray]:
+        sex = visits.per_person(str(self.sex)).dropna()
+        return sex, sex_codes(sex, f"{visits.source}: column {self.sex!r}", self.male, as_fitted=as_fitted)
+
+
+def check_reference_suits(reference: Reference, visits: Visits, column: str, *, declared: bool) -> None:
+    """Refuse a reference for another measure. If the user `declared` it, only a gross mismatch counts."""
+    values, years = visits.columns[column].to_numpy(), visits.years.to_numpy()
+    medians = np.fmax(*(reference.value(0, years, sex) for sex in (BOY, GIRL)))
+    known = (values > 0) & (medians > 0)
+    if not known.any():
+        return
+    ratio, others = np.median(values[known] / medians[known]), misfits(values[known], years[known])
+    own, named = others.pop(reference.measure, 0), measure_named(column)
+    is_another = (
+        named != reference.measure
+        if named and own
+        else not declared and own > max(0.25, 2.5 * min(others.values()))
+    )
+    if is_another or not 0.4 < ratio < 2.5 or (reference.measure == "height" and not 0.65 < ratio < 1.4):
+        raise InputError(
+            f"{reference.source} is a reference for {TITLES.get(reference.measure, 'another measure')}, and "
+            f"{column!r} does not look like that: it is about {ratio:.2g} times the reference's medians. "
+            "Check --lms, --lms-measure, --age-unit and the outcome's unit, or give --keep-suspect if they "
+            "are right."
+        )
 
 
 def stick_basis(age: np.ndarray, knots: np.ndarray) -> np.ndarray:
@@ -59,7 +106,7 @@ class Scale:
     @classmethod
     def learn(cls, age: np.ndarray, values: np.ndarray, knots: int, z_score: bool) -> "Scale":
         """A z-score stays as it is. Any other outcome loses its trend, and gets an SD of 1 for its age."""
-        ages = cls(*rounded_range(age))
+        ages = cls(float(age.min()), float(age.max()))
         if z_score:
             return ages
         time, centre = ages.time(age), values.mean()

@@ -5,10 +5,11 @@ import json
 import pandas as pd
 
 from auxo.clusters import plots
-from auxo.clusters.outcome import WHO_LIMIT, Outcome, Scale
+from auxo.clusters.outcome import Outcome, Scale
 from auxo.clusters.profiles import withheld_profiles
 from auxo.display import for_display, number
 from auxo.figures import Figure, trace_plot
+from auxo.lms.sexes import sexes_in_words
 from auxo.output.disclosure import Rule
 from auxo.result import Masks, Result
 
@@ -68,6 +69,8 @@ class ClusterResult(Result):
 
     def findings(self) -> list[str]:
         lines = [self._sizes(), self._firmness(), *self._courses(), self._count()]
+        if "sexes" in self.tables:
+            lines = [sexes_in_words(self.tables["sexes"]), *lines, self.info["z_scores"]]
         return [line for line in lines if line]
 
     def _sizes(self) -> str:
@@ -134,8 +137,7 @@ class ClusterResult(Result):
                 "with a prior proportional to the product of the segments' lengths"
             )
         if info["outcome"]["z_score"]:
-            source = " were computed from an LMS reference, and those" if info["outcome"]["sex"] else ""
-            scaling = f"Z-scores{source} beyond ±{WHO_LIMIT} were excluded."
+            scaling = info.get("z_scores", "Any z-score beyond ±6 was excluded.")
         else:
             scaling = f"The outcome, less its linear trend, was divided by its SD for age, {scale.unit:.3g}."
         tempering = " and simulated tempering" if info["tempered"] else ""

@@ -10,7 +10,7 @@ from auxo.commands.common import (
     deliver,
     deliver_table,
 )
-from auxo.commands.reading import selection_options
+from auxo.commands.reading import add_rule_flag, selection_options
 from auxo.commands.values import positive_integer
 
 OPTIONS = [
@@ -21,6 +21,7 @@ OPTIONS = [
     "max_sweeps",
     "lms",
     "lms_measure",
+    "lms_rule",
     "sex",
     "male",
     "describe",
@@ -54,10 +55,18 @@ def add_parser(subparsers: Subparsers) -> None:
         help="most sweeps of a chain (default: by cohort size)",
     )
     reference = parser.add_argument_group("turning measurements into z-scores")
-    reference.add_argument("--lms", metavar="TABLE", help="a growth reference: years, sex, L, M and S")
     reference.add_argument(
-        "--lms-measure", default="ht", metavar="NAME", help="use its L.NAME, M.NAME and S.NAME (default: ht)"
+        "--lms",
+        action="append",
+        metavar="TABLE",
+        help="an LMS table, such as WHO's or CDC's; repeat it to join ages",
     )
+    reference.add_argument(
+        "--lms-measure",
+        metavar="NAME",
+        help="ht, wt, bmi or another column suffix (default: what the outcome is)",
+    )
+    add_rule_flag(reference)
     reference.add_argument("--sex", default="sex", metavar="COL", help="the child's sex (default: sex)")
     reference.add_argument(
         "--male", metavar="LEVEL", help="the boys' value, unless that is male, m, boy or 1 of 1 and 2"

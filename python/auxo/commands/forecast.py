@@ -15,11 +15,17 @@ from auxo.commands.common import (
     output_file,
     output_path,
 )
-from auxo.commands.reading import add_size_flags, add_table_flags, selection_options, size_options
+from auxo.commands.reading import (
+    add_rule_flag,
+    add_size_flags,
+    add_table_flags,
+    selection_options,
+    size_options,
+)
 from auxo.commands.values import finite, numbers, positive_integer
 
 FORECAST_FLAGS = ["history", "plug_in", "level", "simulations", "seed"]
-REFERENCE_FLAGS = ["bmi_reference", "cutoffs", "cutoffs_z", "sex", "male"]
+REFERENCE_FLAGS = ["bmi_reference", "lms_rule", "cutoffs", "cutoffs_z", "sex", "male"]
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -101,7 +107,13 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         help="I: the child's history; P: the population; C (default): I where possible, else P",
     )
     flags = parser.add_argument_group("overweight and obesity")
-    flags.add_argument("--bmi-reference", metavar="TABLE", help="an LMS table with years, sex, L, M and S")
+    flags.add_argument(
+        "--bmi-reference",
+        action="append",
+        metavar="TABLE",
+        help="an LMS table, such as WHO's or CDC's; repeat it to join ages",
+    )
+    add_rule_flag(flags)
     flags.add_argument("--cutoffs", type=numbers, metavar="25,30", help="BMI at age 18 (default: 25,30)")
     flags.add_argument("--cutoffs-z", type=numbers, metavar="1,2", help="z-scores instead")
     flags.add_argument(

@@ -82,6 +82,14 @@ def add_size_flags(parser: argparse.ArgumentParser, description: str | None = No
     flags.add_argument("--weight-unit", choices=list(WEIGHT_UNITS), help="(default: kg)")
 
 
+def add_rule_flag(flags: argparse._ArgumentGroup) -> None:
+    flags.add_argument(
+        "--lms-rule",
+        choices=["who", "cdc", "plain"],
+        help="the reference's rule for tails and flags (default: its makers' own)",
+    )
+
+
 def size_options(args: argparse.Namespace) -> dict[str, Any]:
     return _given(args, ["height", "weight", "height_unit", "weight_unit"])
 

@@ -8,7 +8,7 @@ import pandas as pd
 from auxo.forecast.measurements import OUTCOMES
 from auxo.forecast.population import outcomes_of
 from auxo.forecast.scores import Comparison
-from auxo.result import FEWEST_REPORTED
+from auxo.output.disclosure import MIN_PEOPLE
 
 SOURCES = ["Observed", "Pred-P", "Pred-C"]
 FEWEST_CHILDREN = 20  # fewer would show individuals
@@ -45,7 +45,7 @@ def joint_densities(comparison: Comparison) -> pd.DataFrame:
                 for line in contour_generator(axes[0], axes[1], density.T).lines(level):
                     height, weight = vertices = np.asarray(line).T
                     inside = Path(vertices.T).contains_points(samples[source]).mean()
-                    if inside * len(samples[SOURCES[0]]) < FEWEST_REPORTED:
+                    if inside * len(samples[SOURCES[0]]) < MIN_PEOPLE:
                         continue
                     keys = {"age": age, "source": source, "share": share, "line": len(pieces)}
                     pieces.append(pd.DataFrame(keys | {"height": height, "weight": weight}))

@@ -8,7 +8,7 @@ from auxo.forecast.ages import years_at
 from auxo.forecast.design import Design
 from auxo.forecast.engine import Engine
 from auxo.forecast.measurements import OUTCOMES, Children
-from auxo.result import FEWEST_REPORTED
+from auxo.output.disclosure import MIN_PEOPLE
 from auxo.thinning import evenly_spaced
 from auxo.typical import clock
 from auxo.units import bmi_of
@@ -70,7 +70,7 @@ def population_tables(engine: Engine, design: Design) -> dict[str, pd.DataFrame]
                 }
             )
         )
-    reported = pd.concat([rows[rows["n"] >= FEWEST_REPORTED] for rows in fitted], ignore_index=True)
+    reported = pd.concat([rows[rows["n"] >= MIN_PEOPLE] for rows in fitted], ignore_index=True)
     return {"growth": pd.concat(growth, ignore_index=True), "fitted": reported}
 
 

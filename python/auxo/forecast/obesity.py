@@ -8,6 +8,7 @@ import pandas as pd
 
 from auxo.errors import InputError
 from auxo.lms import SEX_WORDS, Reference, load_reference, sex_codes
+from auxo.lms.sexes import count_sexes, sexes_in_words
 from auxo.tables import Table
 from auxo.tables.read import TableLike
 
@@ -23,6 +24,7 @@ class BmiReference:
     years: np.ndarray
     sex: np.ndarray
     cutoffs: np.ndarray  # the BMI at which each condition starts, by target; NaN outside the reference
+    sexes: str  # who was taken to be a boy
     notes: list[str]
 
     def z_score(self, bmi: pd.Series) -> np.ndarray:
@@ -30,7 +32,8 @@ class BmiReference:
 
 
 def read_reference(
-    source: TableLike | None,
+    source: TableLike | Sequence[TableLike] | None,
+    rule: str | None,
     cutoffs: Sequence[float] | None,
     cutoffs_z: Sequence[float] | None,
     sex: str,
@@ -40,8 +43,8 @@ def read_reference(
 ) -> BmiReference | None:
     """`cutoffs` are BMIs at age 18, as the IOTF gives them; `cutoffs_z` are z-scores, as the WHO does."""
     if source is None:
-        if cutoffs is not None or cutoffs_z is not None:
-            raise InputError("--cutoffs and --cutoffs-z need --bmi-reference.")
+        if cutoffs is not None or cutoffs_z is not None or rule is not None:
+            raise InputError("--lms-rule, --cutoffs and --cutoffs-z need --bmi-reference.")
         return None
     if cutoffs is not None and cutoffs_z is not None:
         raise InputError("Give --cutoffs or --cutoffs-z, not both.")
@@ -54,9 +57,9 @@ def read_reference(
             f"{flag} takes two rising numbers between {least} and {most}: overweight, then obesity."
         )
 
-    reference = load_reference(source, "bmi")  # type: ignore[arg-type]
+    reference = load_reference(source, "bmi", rule)
     if not table.has(sex) and sex.casefold() in SEX_WORDS:
-        codes = np.full(len(targets), SEX_WORDS[sex.casefold()])
+        codes, labels = np.full(len(targets), SEX_WORDS[sex.casefold()]), pd.Series(sex, targets.index)
     elif not table.has(sex):
         raise InputError(
             f"--bmi-reference needs each child's sex, and {table.source} has no column {sex!r}. "
@@ -79,8 +82,11 @@ def read_reference(
     scale = f"the reference's curves through BMI {{:g}} and {{:g}} at age {ADULT_AGE}"
     starts = (scale if cutoffs_z is None else "z-scores of {:g} and {:g}").format(*limits)
     notes = [f"Overweight, which includes obesity, and obesity start at {starts}."]
+    notes.append(reference.in_words(flagged=False))
+    once = ~pd.DataFrame({"id": targets["id"], "sex": codes}).duplicated().to_numpy()
+    sexes = sexes_in_words(count_sexes(labels[once], codes[once], sex if table.has(sex) else "--sex"))
     if outside := int((~reference.covers(years, codes)).sum()):
         notes.append(
             f"{outside:,} targets are outside the BMI reference, and have no z-score or probabilities."
         )
-    return BmiReference(reference, years, codes, reference.value(z, years, codes), notes)
+    return BmiReference(reference, years, codes, reference.value(z, years, codes), sexes, notes)

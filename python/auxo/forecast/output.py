@@ -65,6 +65,7 @@ class Forecast:
     cases: list[Cases]
     describe: Callable[[Cases], pd.DataFrame]
     inputs: Sequence[Path] = ()  # the files that were read, which `write` never replaces
+    sexes: str = ""  # who the BMI reference took to be a boy
 
     @property
     def sound(self) -> bool:
@@ -149,7 +150,7 @@ class Forecast:
         if len(self.population):
             heading = f"The population by year of age, with {100 * self.level:g}% intervals:"
             blocks.insert(1, f"{heading}\n{self.by_age().to_string(index=False)}")
-        return printable("\n\n".join(blocks))
+        return printable("\n\n".join(filter(None, [self.sexes, *blocks])))
 
 
 def _long(wide: pd.DataFrame, source: str) -> pd.DataFrame:

@@ -42,7 +42,8 @@ def predict(
     plug_in: bool = False,
     level: float = 0.95,
     simulations: int | None = None,
-    bmi_reference: TableLike | None = None,
+    bmi_reference: TableLike | Sequence[TableLike] | None = None,
+    lms_rule: str | None = None,
     cutoffs: Sequence[float] | None = None,
     cutoffs_z: Sequence[float] | None = None,
     sex: str = "sex",
@@ -73,7 +74,7 @@ def predict(
             raise InputError(f"{table.source}, row {row}: {reason}. Every target needs an id and an age.")
         added, added_visits = opened.read_history(history)
         targets, cases = match(opened, table, visits, added)
-        reference = read_reference(bmi_reference, cutoffs, cutoffs_z, sex, male, table, targets)
+        reference = read_reference(bmi_reference, lms_rule, cutoffs, cutoffs_z, sex, male, table, targets)
         count = simulations or int(np.clip(DRAW_BUDGET // len(targets), FEWEST_DRAWS, USUAL_DRAWS))
         check_simulations(count, len(targets))
     where = "the fit" if added is None else "the fit or the history"
@@ -124,6 +125,7 @@ def predict(
         selection=selection,
         cases=cases,
         inputs=inputs,
+        sexes=reference.sexes if reference else "",
         describe=lambda case: summarise_targets([case], plug_in, level),
     )
     if out is not None:

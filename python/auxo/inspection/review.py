@@ -88,7 +88,7 @@ def _read_columns(
         text_cells[name] = pd.Series(dtype="str")
         try:
             if not table.holds_numbers(name):
-                columns[name] = table.labels(name)
+                columns[name] = table.labels(name).astype("category")  # quicker to compare and to count
             else:
                 columns[name], text_cells[name] = _numbers_and_text(table, name)
         except InputError:
@@ -111,7 +111,7 @@ def _numbers_and_text(table: Table, name: str) -> tuple[pd.Series, pd.Series]:
 
 def _is_measurement(visits: Visits, name: str) -> bool:
     column = visits.columns[name]
-    if column.dtype != float or column.nunique() <= FEWEST_DISTINCT:
+    if column.dtype != float or column.iloc[:: len(column) // 50_000 + 1].nunique() <= FEWEST_DISTINCT:
         return False
     if (
         column.min() <= 1

@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from auxo.screen.codes import OLDEST_YEARS
+from auxo.screen.codes import MOST_LEVELS, OLDEST_YEARS
 from auxo.screen.findings import Finding, widened
 from auxo.tables.table import other_spellings
 from auxo.visits import Visits
 
 NEARLY_ALL = 0.95
-MOST_LEVELS = 1000  # past this, labels are names or notes
 
 
 def odd_ages(visits: Visits) -> list[Finding]:

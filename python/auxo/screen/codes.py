@@ -24,6 +24,7 @@ PLACEHOLDER_DATES = [
     *("1899-12-30", "1899-12-31", "1909-09-09", "1911-11-11", "1999-09-09"),
 ]
 OLDEST_YEARS = 120
+MOST_LEVELS = 1000  # past this, labels are names or notes
 SAMPLED = 100_000
 
 
@@ -36,7 +37,9 @@ def labelled_missing(labels: Mapping[Any, str]) -> dict[Any, str]:
     return {code: label for code, label in labels.items() if MISSING_WORDS.search(str(label))}
 
 
-def missing_codes(values: np.ndarray, labels: Mapping[Any, str], *, times: bool = False) -> list[float]:
+def missing_codes(
+    values: np.ndarray, labels: Mapping[Any, str], *, times: bool = False, measured: bool = False
+) -> list[float]:
     """The codes among these values: those that a label calls missing, and usual ones that stand apart."""
     named = [float(code) for code in labelled_missing(labels) if not isinstance(code, str)]
     labelled = [float(code) for code in labels if not isinstance(code, str)]
@@ -74,30 +77,27 @@ def missing_codes(values: np.ndarray, labels: Mapping[Any, str], *, times: bool 
             found.append(float(code))
     if not times and whole and high <= 5 and not (np.abs(others - 6.5) < 1).any():  # answers on a short scale
         found += [code for code in (8.0, 9.0) if counts.get(code, 0) >= 3]
-    if not times and _zero_stands_apart(others, weights, bool(whole)):
+    if not times and _zero_stands_apart(others, weights, bool(whole), measured):
         found.append(0.0)
     return [*named, *found]
 
 
-def _zero_stands_apart(values: np.ndarray, counts: np.ndarray, whole: bool) -> bool:
-    """As among sizes, and not in a score, a count or a dose."""
-    positive = values > 0
-    if not 0 < counts[values == 0].sum() < 0.1 * counts.sum() or positive.sum() < 25:
+def _zero_stands_apart(values: np.ndarray, counts: np.ndarray, whole: bool, measured: bool) -> bool:
+    """As among sizes, and not in a score or a count. Many zeros in a covariate may be a dose of none."""
+    positive, zeros = values > 0, counts[values == 0].sum() / counts.sum()
+    if not 0 < zeros < (0.6 if measured else 0.1) or positive.sum() < 25:
         return False
-    shares = [0.05, 0.25, 0.95]
     low, quartile, high = np.quantile(
-        values[positive], shares, weights=counts[positive], method="inverted_cdf"
+        values[positive], [0.05, 0.25, 0.95], weights=counts[positive], method="inverted_cdf"
     )
-    return bool(
-        low > 1.5 * (quartile - low)
-        and not (whole and high <= 100)
-        and counts[values < 0].sum() < 0.02 * counts.sum()
-    )
+    is_clear = low > (1.5 if zeros < 0.1 else 4) * (quartile - low)
+    return bool(is_clear and not (whole and high <= 100) and counts[values < 0].sum() < 0.02 * counts.sum())
 
 
 def coded_labels(column: pd.Series, labels: Mapping[Any, str]) -> list[str]:
     """The levels that are codes: those that a value label calls missing, and -9 beside 1 and 2."""
-    levels = pd.Series(column.dropna().unique(), dtype="str")
+    levels = pd.Series(column.dropna().unique()).astype("str")
+    levels = levels[:MOST_LEVELS]
     numbers = pd.to_numeric(levels, errors="coerce")
     coded = numbers.isin([-9, *PLAINEST, *np.negative(PLAINEST)]) | numbers.isin(CODES) & (numbers < -6)
     others = numbers[~coded].dropna().abs()

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 MOST_ROWS = 12_000  # that the picture is learned from
-ROWS_PER_BIN, MOST_BINS = 50, 24
+ROWS_PER_BIN, MOST_BINS, FEWEST_AT_AGE = 50, 24, 4
 # Four fifths of a normal lie within 1.28 SDs. A median would be 0 where most values are ties.
 SHARE, SHARE_IN_SDS = 0.8, 1.2816
 
@@ -88,6 +88,7 @@ class Cohort:
     spread: Line
     noise: float = 0.5  # levels a time t apart have the correlation exp(-noise - drift t)
     drift: float = 0.0
+    reach: float = np.inf  # past the usual gaps, nothing is known of it, and it is taken as 0
     by_age: Line = ONE  # these two bring the surprises to an SD of 1
     by_variance: Line = ONE
 
@@ -109,7 +110,11 @@ class Cohort:
         age, variance, errors = track.age[judged], variance[judged], (levels - mean)[judged]
         errors /= np.sqrt(variance)
         by_age = _spreads(age, errors, least=0.3)
-        return replace(cohort, by_age=by_age, by_variance=_spreads(variance, errors / by_age(age), 0.7, 6))
+        return replace(
+            cohort,
+            by_age=_wary_at_ends(by_age, age),
+            by_variance=_spreads(variance, errors / by_age(age), 0.7, 6),
+        )
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(values, self.resolution / 2)) if self.log else values
@@ -155,7 +160,7 @@ class Cohort:
         return self.resolution / (np.maximum(values, self.resolution) if self.log else np.ones_like(values))
 
     def _correlation(self, gap: np.ndarray) -> np.ndarray:
-        return np.exp(-self.noise - self.drift * np.abs(gap))
+        return np.exp(-self.noise - self.drift * np.abs(gap)) * (np.abs(gap) <= self.reach)
 
     def _with_spread(self, track: Track, scaled: np.ndarray) -> Self:
         residuals = np.maximum(np.abs(scaled - self.curve(track.age)), self.rounding(track.value) / 2)
@@ -191,7 +196,8 @@ class Cohort:
         gaps, sds = _spreads(gaps, np.maximum(np.abs(steps), rounding), least=0.1, most=6)
         decay = -np.log1p(-np.clip(sds**2 / 2, 1e-6, 0.95))
         drift = max(np.polyfit(gaps, decay, 1, w=1 / decay)[0], 0) if len(gaps) > 1 else 0
-        return replace(self, noise=max(decay[0] - drift * gaps[0], decay[0] / 3), drift=drift)
+        noise = max(decay[0] - drift * gaps[0], decay[0] / 3)
+        return replace(self, noise=noise, drift=drift, reach=4 * gaps[-1] or np.inf)
 
 
 def bins_of(x: np.ndarray, least_rows: int = ROWS_PER_BIN, most: int = MOST_BINS) -> np.ndarray:
@@ -235,4 +241,15 @@ def _medians(age: np.ndarray, values: np.ndarray) -> Line:
     for end, inner, beyond in [(0, 1, knots < ages[0]), (-1, -2, knots > ages[-1])] * (len(ages) > 1):
         reach = np.clip((knots[beyond] - ages[end]) / (ages[end] - ages[inner]), 0, 1.5)
         curve[beyond] += reach * (medians[end] - medians[inner])
+    for at in np.flatnonzero(np.isin(knots, even[apart])):
+        if (near := np.abs(age - knots[at]) <= np.ptp(age) / 16).sum() >= FEWEST_AT_AGE:
+            curve[at] = np.median(values[near])
     return Line(knots, curve)
+
+
+def _wary_at_ends(scale: Line, age: np.ndarray) -> Line:
+    """Past the last few visits at either end, the curve is a guess, so surprises count for less."""
+    first, last = np.sort(age)[[FEWEST_AT_AGE, -1 - FEWEST_AT_AGE]]
+    ages = np.unique([age.min(), first, *scale.x, last, age.max()])
+    beyond = np.maximum(first - ages, ages - last).clip(0) / (last - first or np.inf)
+    return Line(ages, scale(ages) * (1 + 10 * beyond))

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from auxo.errors import InputError
 from auxo.screen.cohort import Track
@@ -87,9 +88,16 @@ def _mixed_people(track: Track, levels: np.ndarray) -> int:
     residuals = _detrended(track, np.zeros_like(levels) if together else kinds)
     order = np.argsort(series, kind="stable")
     inside = np.diff(series[order]) == 0
-    within = pd.Series(np.abs(np.diff(residuals[order]))[inside]).groupby(kinds[order][1:][inside]).median()
-    across = np.median(np.abs(np.diff(residuals, prepend=0))[switches])
-    return int(mixed.sum()) if across > (1.5 + 10 / np.sqrt(switches.sum())) * within.max() > 0 else 0
+    steps = pd.Series(np.abs(np.diff(residuals[order]))[inside])
+    within = steps.groupby(kinds[order][1:][inside]).agg(_usual_size).max()
+    across = _usual_size(np.abs(np.diff(residuals, prepend=0))[switches])
+    # A third more, and three standard errors on top.
+    return int(mixed.sum()) if across > np.exp(0.3 + 3.3 / np.sqrt(switches.sum())) * within > 0 else 0
+
+
+def _usual_size(steps: ArrayLike) -> float:
+    sizes = np.asarray(steps)
+    return float(np.minimum(sizes, np.quantile(sizes, 0.8)).mean())
 
 
 def _detrended(track: Track, kinds: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from auxo.screen.findings import widened
 from auxo.tables import Table
+from auxo.tables.header import name_key
 
 TOTALS = (
     r"(?:grand |sub-? ?)?totals?|mean|average|median|std\.? ?dev(?:iation|\.)?|standard deviation|variance"
@@ -18,26 +19,21 @@ SHORT = (
 SUMMARY = rf"(?:.* )?(?:{TOTALS})(?:[ :(±].*)?|n ?=.*"
 
 
-def summary_rows(table: Table, name: str) -> pd.Series:
+def summary_rows(table: Table, name: str) -> np.ndarray:
     """Which rows have a word such as Mean, or the column's own name, in this column of ids."""
-    cells = table.column(name)
-    found = pd.Series(False, cells.index)
-    if pd.api.types.is_numeric_dtype(cells.dtype) or (text := cells.astype("str")).str.isdigit().all():
-        return found
-    distinct = pd.Series(text.dropna().unique())
-    words = distinct.str.strip().str.lower()
-    sure = words.str.fullmatch(SUMMARY) | (words == str(cells.name).strip().lower())
+    codes, labels = table.coded(name)
+    words = labels.fillna("").str.lower()
+    sure = words.str.fullmatch(SUMMARY) | (words == name_key(name))
     short = words.str.fullmatch(rf"(?:{SHORT}):?")
-    if not (sure | short).any() or sure.all():
-        return found
-    found = text.isin(distinct[sure])
-    maybe = text.isin(distinct[short])
-    if words[~sure & ~short & (words != "")].str.contains("[0-9]").all() and not (sure | short).all():
+    if not (sure | short).any() or (sure | short).all():
+        return np.zeros(len(codes), dtype=bool)
+    found, maybe, blank = (np.isin(codes, np.flatnonzero(mask)) for mask in (sure, short, words == ""))
+    if words[~sure & ~short & (words != "")].str.contains("[0-9]").all():
         return found | maybe
     # Among names, a short word is a summary only if it stands once, at the foot of the table.
-    foot = (found | maybe | (text.str.strip() == ""))[::-1].cummin()[::-1]
-    is_long = bool(found.any() or len(distinct) < len(text) / 2)
-    return found | maybe & foot & ~text.duplicated(keep=False) & is_long
+    foot = np.logical_and.accumulate((found | maybe | blank | (codes < 0))[::-1])[::-1]
+    once = np.bincount(codes + 1)[codes + 1] == 1
+    return found | maybe & foot & once & (found.any() or len(labels) < len(codes) / 2)
 
 
 def repeated_rows(

@@ -12,7 +12,7 @@ from auxo.screen.cohort import Track
 from auxo.screen.findings import Finding, any_error, widened
 from auxo.screen.mixtures import check_one_series_each
 from auxo.screen.rows import repeated_rows
-from auxo.screen.values import CODE, UNUSUAL, judge, judge_traits
+from auxo.screen.values import CODE, SLIPPED, UNUSUAL, judge, judge_traits
 from auxo.selection import Selection
 from auxo.tables import Table
 
@@ -51,7 +51,7 @@ class Screen:
             ]
         values = column.to_numpy()
         rows = self._sound & ~np.isnan(values)
-        coded = np.isin(values, codes.missing_codes(values[rows], meanings))
+        coded = np.isin(values, codes.missing_codes(values[rows], meanings, measured=is_outcome))
         found, rows = [Finding(CODE.format(name), coded, name)], rows & ~coded
         if not rows.any():
             return found
@@ -71,9 +71,8 @@ class Screen:
     def check_ids(self, name: str, found: Sequence[Finding], used: Sequence[str]) -> None:
         """Stop if this outcome shows that ids hold several people or measures."""
         values = self.outcomes[name].to_numpy()
-        rows = (
-            self._sound & ~np.isnan(values) & ~any_error([f for f in found if f.column == name], len(values))
-        )
+        slips = [finding for finding in found if finding.reason in (CODE.format(name), SLIPPED.format(name))]
+        rows = self._sound & ~np.isnan(values) & ~any_error(slips, len(values))
         if rows.any():
             ids, used = self.selection.id_columns, [*self.selection.keys, *used]
             check_one_series_each(

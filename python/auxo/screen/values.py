@@ -24,10 +24,11 @@ FEWEST_ROWS, FEWEST_PEOPLE, FEWEST_DISTINCT = 30, 5, 10
 UNSURE_ROWS, UNSURE_PEOPLE = 40, 6  # a cohort this small needs twice the evidence
 # In SDs. A value is set aside, is an error if a slip explains it, or is an error whatever the cause.
 DOUBTFUL, EXPLAINED, UNEXPLAINED = 4.5, 5.5, 7.0
+FITS = 3.5  # a slip explains a value if undoing it comes this close
 # Levels that show a slip with no other visit to compare. A true extreme can be twice the cohort's value.
 REMOTE_TENS, REMOTE_UNITS = 7.0, 14.0
 # A length grows, varies by under this share among people of one age, and never falls by this share.
-LENGTH_SPREAD, LENGTH_FALL = 0.08, 0.03
+LENGTH_SPREAD, LENGTH_FALL = 0.07, 0.03
 
 type Faults = dict[str, np.ndarray]
 
@@ -151,7 +152,7 @@ class _Screen:
         trusted[rows] = trusted_visits(track[rows], self.scales, trusted[rows], UNEXPLAINED)
         sizes = np.abs(cohort.surprise(track, cohort.forecast(track, levels, trusted)))[trusted]
         usual, rare = np.quantile(sizes, [0.8, 0.975])
-        return max(UNEXPLAINED, rare * (rare / max(usual, 1)) ** 2)
+        return max(UNEXPLAINED, rare * (rare / max(usual, 1)) ** 2.3)
 
     @cached_property
     def is_length(self) -> bool:
@@ -170,7 +171,7 @@ class _Screen:
         # A value must stand out on both scales, so that neither tail of a skewed measure passes for an error.
         size, on_both = sizes[0], np.min(sizes, axis=0)
         doubted = (~trusted | ~compared) & (on_both > DOUBTFUL)
-        likely = doubted & (size > max(EXPLAINED, 0.6 * self.limit))
+        likely = doubted & (size > max(EXPLAINED, 0.55 * self.limit))
         errors = _first_reason(
             {
                 COPY: copied,
@@ -214,8 +215,9 @@ class _Screen:
         surprise = self.cohort.surprise(mended, self.cohort.forecast(mended, after), after)
         ordinary = np.maximum(np.abs(after), np.abs(surprise)) < DOUBTFUL
         slipped = (best > 0) & ordinary
-        sure = np.bincount(track.person, slipped) > 3 * np.bincount(track.person, ~ordinary)
-        slipped &= sure[track.person] & ~on_steady_course(track, self.scales)
+        odd = np.bincount(track.person, ~ordinary)[track.person]
+        mostly = np.bincount(track.person, slipped)[track.person] > 3 * odd
+        slipped &= (odd == 0) | mostly & ~on_steady_course(track, self.scales)
         return slipped & (best <= len(TENS)), slipped & (best > len(TENS))
 
     def falls(self, track: Track) -> np.ndarray:
@@ -233,7 +235,7 @@ class _Screen:
         expected = self.cohort.curve(track.age) + self.cohort.spread(track.age) * forecast.mean
         undone = np.outer(factors, track.value)
         near = np.abs(self.cohort.scaled(undone) - expected) < within * (1 if self.cohort.log else expected)
-        fits = [np.abs(self.cohort.surprise(replace(track, value=v), forecast)) < DOUBTFUL for v in undone]
+        fits = [np.abs(self.cohort.surprise(replace(track, value=v), forecast)) < FITS for v in undone]
         return (near & fits).any(axis=0) & (forecast.variance < 1) & self.positive
 
     def _size(self, cohort: Cohort, track: Track, trusted: np.ndarray) -> np.ndarray:

@@ -36,6 +36,7 @@ class Table:
     every_column: "Callable[[], Table] | None" = None
     # Where the layout was changed, this gives a cell's row and column in the source.
     place: Callable[[Any, str], tuple[Any, str]] | None = None
+    _coded: dict[str, tuple[np.ndarray, pd.Series]] = field(default_factory=dict, init=False, repr=False)
 
     def whole(self) -> "Table":
         """The same rows, with the columns that were skipped too."""
@@ -81,8 +82,17 @@ class Table:
 
     def labels(self, name: str) -> pd.Series:
         """The column as text, with NaN for missing values. `007` stays `007`."""
-        cells = self.column(name)
-        codes, distinct = pd.factorize(cells)
+        codes, text = self.coded(name)
+        return pd.Series(text.array.take(codes, allow_fill=True), index=self.cells.index, name=name)
+
+    def coded(self, name: str) -> tuple[np.ndarray, pd.Series]:
+        """Each row's position among the distinct cells, or -1, and those cells as labels."""
+        if name not in self._coded:
+            codes, distinct = pd.factorize(self.column(name))
+            self._coded[name] = codes, self._as_labels(distinct, name)
+        return self._coded[name]
+
+    def _as_labels(self, distinct: pd.Index, name: str) -> pd.Series:
         if isinstance(distinct.dtype, pd.StringDtype) or pd.api.types.is_integer_dtype(distinct.dtype):
             text = pd.Series(distinct.astype("str"))
         else:
@@ -93,8 +103,7 @@ class Table:
         if text.str.contains(NOT_ASCII).any():
             text = text.str.normalize("NFC")
         text = text.str.replace("\0", "", regex=False).str.strip()
-        text = text.mask(text.isin(MISSING_LABELS))
-        return pd.Series(text.array.take(codes, allow_fill=True), index=cells.index, name=name)
+        return text.mask(text.isin(MISSING_LABELS))
 
     def categories(self, name: str) -> pd.Series:
         """Labels that sort people into groups, where two spellings of one level would split it."""
