@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `auxo --help` does not wait for the numerical libraries.
 _HOME_OF = {

@@ -75,6 +75,26 @@ def steep_cohort(seed=1, people=40, **truth):
     return table.assign(group=table["group"].replace("control", "a control"))  # so that a tie picks it
 
 
+def curved_cohort(difference=np.zeros_like, people=240, case_spread=1, seed=1):
+    """Growth along an S that no broken line follows. A third are cases, and `true` is free of noise."""
+    rng = np.random.default_rng(seed)
+    person = np.repeat(np.arange(people), 8)
+    age = (np.tile(np.arange(2, 18, 2), people) + rng.uniform(0, 2, len(person))).round(2)
+    is_case = person % 3 == 0
+    level, gain = rng.normal(0, [1.2, 1.5], (people, 2))[person].T * np.where(is_case, case_spread, 1)
+    true = (
+        16
+        + 4 * np.exp(-age / 3)
+        + level
+        + (8 + gain) / (1 + np.exp((11 - age) / 1.8))
+        + is_case * difference(age)
+    )
+    group = np.where(is_case, "case", "control")
+    return pd.DataFrame(
+        {"id": person, "age": age, "bmi": rng.normal(true, 0.5), "group": group, "true": true}
+    )
+
+
 def estimates(fit, column="mean"):
     return fit.summary.set_index("parameter")[column]
 

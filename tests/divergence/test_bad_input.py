@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from auxo.divergence.answers import default_gap
+from auxo.divergence.ages import default_gap
 from auxo.divergence.options import Options
 from divergence.cases import problem_for, steep_cohort
 from support import run_auxo
@@ -51,6 +51,18 @@ def same(table):
         (same, "--prior change_point=40,2", "outside the ages in the data"),
         (same, "--prior sigma=-1", "--prior sigma takes SCALE"),
         (same, "--prior tau=1", "no such prior"),
+        (same, "--model smooth --prior slope=1,1", "no such prior"),
+        (same, "--model smooth --autocorrelation", "--autocorrelation is for broken lines"),
+        (
+            lambda table: table.assign(twin=table["group"]),
+            "--model smooth --baseline twin",
+            "cannot be told apart",
+        ),
+        (
+            lambda table: table.assign(age=table.index % 2),
+            "--model smooth",
+            "a smooth curve needs at least 3",
+        ),
         (same, "--log-covariate age", "is not a --baseline or --time-varying"),
     ],
 )
@@ -86,8 +98,8 @@ def test_a_group_given_in_one_row_holds_for_the_whole_person_and_no_log_is_taken
 
 
 def test_models_have_their_defaults_and_aliases():
-    assert Options("y").model == "A"
-    assert Options("y", group="g").model == Options("y", group="g", model="iii").model == "F"
+    assert (Options("y").model, Options("y").default_line) == ("default", "A")
+    assert Options("y", group="g").default_line == Options("y", group="g", model="iii").model == "F"
     assert Options("y", group="g", differ="change_point").model == "E"
     assert Options("y", group="g", differ="change_point,slope").label == "slope+change_point"
 

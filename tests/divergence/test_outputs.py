@@ -28,12 +28,13 @@ def test_folder_has_the_promised_files_and_reloads_whole(example_fit, tmp_path):
     headers = {
         "summary": "parameter,mean,sd,lower,upper,ess_bulk,ess_tail,rhat",
         "metrics": "metric,value,se",
-        "divergence": "group,probability,age,lower,upper",
+        "divergence": "group,probability,age,lower,upper,model,pattern",
         "people/excluded": "row,id,reason",
     }
     for name, header in headers.items():
         assert (tmp_path / "fit" / f"{name}.csv").read_text().splitlines()[0] == header
     figures = {"curves", "difference", "slopes", "profile", "residuals_by_age", "residuals_normal", "traces"}
+    figures |= {"simulated"}
     assert {path.stem for path in (tmp_path / "fit" / "figures").iterdir()} == figures
     loaded = auxo.load(tmp_path / "fit")
     assert (str(loaded), loaded.methods()) == (str(example_fit), example_fit.methods())
@@ -127,6 +128,8 @@ def test_ladder_chooses_the_true_type_and_writes_every_model(ladder, tmp_path):
     text = " ".join(auxo.load(tmp_path / "all").findings())
     assert "Model E (divergence type II) is chosen" in text
     assert "There is a corner" in text
+    assert "disagree" not in text
+    assert table.set_index("model").loc[["A", "E"], "contradicted"].tolist() == [True, False]
     ladder.plot("comparison").draw()
 
 

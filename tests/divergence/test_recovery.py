@@ -47,7 +47,7 @@ def test_covariate_with_missing_values_cohorts_and_the_delay_are_recovered():
     assert table["insulin"].isna().mean() == pytest.approx(0.17, abs=0.02)
     covariates = {"time_varying": "insulin", "log_covariate": "insulin", "cohort": "birth_cohort"}
     fit = auxo.diverge(table, model="II", centre=25, cohort_on="intercept", **covariates, **GROUPS)
-    reference, *others = fit.coding.cohorts
+    reference, *others = fit.coding.levels["birth_cohort"]
     cohorts = {f"intercept_diff[birth_cohort={age}]": 0.1 * (int(age) - int(reference)) for age in others}
     assert_recovered(fit, {"effect[insulin]": 1.01, "change_point_diff[group=case]": 12.37, **cohorts})
     assert fit.info["rows"]["used"] == len(table)
@@ -143,7 +143,7 @@ def test_gauss_rules_that_keep_failing_after_sampling_give_way_to_a_grid(monkeyp
 
 def test_change_points_mostly_beyond_the_last_visit_are_recovered():
     table = steep_cohort(people=150, means=(150, 6, -5, 20), sds=(6, 0.6, 0.8, 4), case_diff=(0, 0, 0, 0))
-    fit = auxo.diverge(table, outcome="bmi", centre=12)
+    fit = auxo.diverge(table, outcome="bmi", model="A", centre=12)
     assert_recovered(fit, {"change_point": 20, "sd_change_point": 4})
     assert any("outside the observed ages" in note for note in fit.notes)
 
@@ -152,7 +152,7 @@ def test_straight_lines_give_no_age_and_say_that_the_corner_is_not_identified():
     rng = np.random.default_rng(3)
     table = pd.DataFrame({"id": np.repeat(np.arange(80), 6), "age": rng.uniform(0, 10, 480)})
     table = table.assign(group=table["id"] % 2, bmi=2 + 0.5 * table["age"] + rng.normal(0, 1, 480))
-    fit = auxo.diverge(table, **GROUPS)
+    fit = auxo.diverge(table, model="III", **GROUPS)
     assert_recovered(fit, {"slope": 0.5, "sigma": 1})
     assert fit.divergence[["age", "lower", "upper"]].isna().all(axis=None)
     assert "not identified" in " ".join(fit.findings())

@@ -34,7 +34,7 @@ def notes_on(result: Divergence) -> list[str]:
 
 
 def notes_on_dropout(result: Divergence) -> list[str]:
-    """Smooth curves can take any shape, so where they leave the observed means, other people are being seen."""
+    """The curves can take any shape, so where they leave the observed means, other people are seen."""
     options = result.options
     if options.cohort or options.baseline or options.time_varying:
         return []
@@ -43,8 +43,9 @@ def notes_on_dropout(result: Divergence) -> list[str]:
         distance = np.abs(np.interp(seen["age"], curve["age"], curve["population_mean"]) - seen["mean"])
         if (distance > seen["upper"] - seen["lower"] + result.info["gap"]).any():
             return [
-                "The curves leave the observed means at some ages, because those who are seen then differ from "
-                "the others, as after selective dropout. The curves are for everyone, as if all had been seen."
+                "The curves leave the observed means at some ages, because those who are seen then "
+                "differ from the others, as after selective dropout. The curves are for everyone, as if all "
+                "had been seen."
             ]
     return []
 

@@ -1,17 +1,20 @@
 """auxo study power: can this design find the divergence, name its type and date it?"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from auxo.display import number
-from auxo.divergence.options import EFFECTS, LADDER, LINE, MODELS, Options, type_of
+from auxo.divergence.options import DEFAULT, EFFECTS, LADDER, LINE, MODELS, SMOOTH, Options, type_of
 from auxo.divergence.pattern import CLAIM
 from auxo.errors import InputError
 from auxo.figures import Figure
 from auxo.output.census import Census
 from auxo.output.entry import writes_result
+from auxo.output.manifest import PEOPLE
 from auxo.result import FitLike
 from auxo.studies import figures
 from auxo.studies.assumptions import from_fit, from_paper
@@ -64,8 +67,14 @@ def power(
     assumed = from_paper(type or "II", sex or "female") if fit is None else from_fit(fit, level)
     assumed = assumed.with_values(set or {}).with_visits(ages, offsets, attendance, dropout)
     options = Options("outcome", group="group", model=model, gap=assumed.gap if gap is None else gap)
+    if options.model in (SMOOTH, DEFAULT):
+        raise InputError(
+            f"--model {model}: a power study analyses its cohorts by broken lines. Name one, or all."
+        )
     trial = CohortFit(assumed.design, assumed.truth, options.label, options.gap, assumed.log_outcome)
     grid = sorted(parse_sizes(sizes), key=sum)
+    if assumed.people and run.out is not None:  # the replicates hold the values of what may be a small group
+        run = replace(run, out=Path(run.out, PEOPLE))
     found = run.replicate({str(size): trial.sized(size) for size in grid}, COHORT_COLUMNS)
 
     differing = [effect for effect in EFFECTS if assumed.values[f"{effect}_diff"]]
