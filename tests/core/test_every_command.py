@@ -76,7 +76,7 @@ def argument_lists(command, folder, fits):
         for action in COMMANDS[command]._actions:
             if action.dest != "out" and (action.required or not action.option_strings):
                 arguments += [*action.option_strings[:1], *given.get(action.dest, given["table"])]
-            if action.dest == "figures" and command.startswith("study"):
+            if action.dest == "figures" and command not in ("diverge", "cluster"):
                 arguments += ["--figures", "none"]
         yield arguments
 
