@@ -1,4 +1,4 @@
-"""`auxo diverge` beside JAGS, and the cost of its options and of size."""
+"""`auxo diverge` beside JAGS and mgcv, and the cost of its options and of size."""
 
 import argparse
 import json
@@ -14,7 +14,7 @@ import pandas as pd
 from auxo.cmdstan.build import build
 from auxo.divergence import simulate_cohort
 from auxo.divergence.options import LINE, MODELS
-from benchmarks.measure import SOUND_ESS, measure, measure_auxo, measure_both, shared, show, target
+from benchmarks.measure import SOUND_ESS, baseline, measure, measure_auxo, measure_both, shared, show, target
 from support import AUXO, DATA
 
 TYPE_II = {"outcome": "bmi", "group": "group", "model": "II"}
@@ -42,9 +42,9 @@ def beside_jags(name, table, guess, times_sooner, folder, args):
     table.to_csv(path := folder / f"{name}.csv", index=False)
     columns = {"outcome": "y", "group": "treated", "reference": "0"}
     ours = fit(f"{name}, {table['id'].nunique():,} people", path, folder / name, args, **columns)
-    if baseline := shared("baselines/jags_divergence.py"):
+    if script := shared("baselines/jags_divergence.py"):
         draws = round(JAGS_DRAWS[name] * args.jags_share)
-        jags = json.loads(measure([sys.executable, baseline, path, guess, "--draws", draws]).stdout)
+        jags = json.loads(measure([sys.executable, script, path, guess, "--draws", draws]).stdout)
         needed = SOUND_ESS / jags["ess_per_second"]
         rate = f"ESS {jags['min_ess']:.0f} in {jags['seconds']:.0f} s, R-hat {jags['max_rhat']:.2f}"
         show(f"  JAGS, 2 x {draws:,} draws", f"{rate}; {needed:,.0f} s to {SOUND_ESS}")
@@ -89,6 +89,27 @@ def real(folder, args):
             .dropna(subset=["age", "y"])
         )
         beside_jags("nghs", table.assign(treated=table["RACE"] - 1), 13, 50, folder, args)
+
+
+def smooth(folder, args):
+    if not (script := shared("baselines/gamm_difference.R")):
+        return
+    questions = baseline("questions").questions()
+    for name in ("nghs-bmi-race", "nlsy-bmi-sex"):
+        questions[name].to_csv(path := folder / f"{name}.csv", index=False)
+        options = {"outcome": "y", "group": "other", "model": "smooth", "seed": args.seed}
+        command = ["diverge", path, *as_flags(options), "--figures", "none"]
+        ours = measure_both(name, command, f"auxo.diverge({str(path)!r}, **{options})", folder / name)
+        show("  mgcv's gamm, the fit alone, s", seconds := float(measure(["Rscript", script, path]).stdout))
+        target("share of gamm's time", ours.seconds / seconds, at_most=0.5)
+        fit("  the default, with figures", path, folder / name, args, **options | {"model": "default"})
+
+
+def smooth_size(folder, args):
+    for people in (1_401, 14_010, 140_100):
+        simulate_cohort(people=people, seed=args.seed).to_csv(path := folder / "size.csv", index=False)
+        measured = fit(f"smooth, {people:,} people", path, folder / f"smooth{people}", args, model="smooth")
+        target("peak memory, MB", measured.peak_mb, at_most=4000)
 
 
 def as_flags(options):
@@ -142,6 +163,7 @@ def size(folder, args):
         if limit:
             target("times the time of 1,401", measured.seconds / seconds[1_401], at_most=limit)
             target("peak memory, MB", measured.peak_mb, at_most=4000)
+            target("exit status of a true broken line", measured.status, at_most=0)
 
 
 def first_run(folder, args):
@@ -153,13 +175,15 @@ def first_run(folder, args):
     )
     compiled = sorted(lock.name.split("-")[0] for lock in (cache / "programs").glob("*.lock"))
     show("  compiled", ", ".join(compiled))
-    target("programs compiled but not run", len(set(compiled) - {"type2", "people"}), at_most=0)
+    target("programs compiled but not run", len(set(compiled) - {"type2", "people", "smooth"}), at_most=0)
 
 
 PARTS = {
     "female": cohort("female", 16),
     "male": cohort("male", 22),
     "real": real,
+    "smooth": smooth,
+    "smooth-size": smooth_size,
     "options": options,
     "ladder": ladder,
     "size": size,
@@ -173,7 +197,7 @@ if __name__ == "__main__":
     parser.add_argument("--jags-share", type=float, default=1, help="of its usual iterations")
     parser.add_argument("--without-python", action="store_true", help="fit through the command alone")
     arguments = parser.parse_args()
-    build("type1", "type2", "type3", "cohort", "covariate", "autocorrelated", "people")
+    build("type1", "type2", "type3", "cohort", "covariate", "autocorrelated", "people", "smooth")
     print(f"Divergence, seed {arguments.seed}")
     with tempfile.TemporaryDirectory() as scratch:
         for part in arguments.parts or PARTS:

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -97,3 +98,10 @@ def shared(name):
         return SHARED / name
     print(f"Skipped: {name} is not in {SHARED}; set AUXO_SHARED to the folder that holds it.", flush=True)
     return None
+
+
+def baseline(name):
+    """One of the baselines' modules, which import each other."""
+    if str(SHARED / "baselines") not in sys.path:
+        sys.path.append(str(SHARED / "baselines"))
+    return import_module(name)

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -18,7 +19,7 @@ NAMES = ["change_point", "difference", "slope", "slope_change", "sd_change_point
 
 def assert_reference(fits, means, sds):
     """Posterior means and SDs on which two independent samplers agree."""
-    assert not [problem for fit in fits for problem in fit.problems]
+    assert not [problem for fit in fits for problem in fit.failed_diagnostics]
     found = sum(map(estimates, fits)) / len(fits)
     found = found.rename(lambda name: "difference" if "_diff" in name else name)[NAMES]
     assert ((found - means) / sds).abs().max() < 0.25, found
@@ -76,8 +77,8 @@ def test_berkeley_names_the_child_who_moves_the_result_but_not_in_the_report(tmp
 )
 def test_messy_studies_give_sound_fits(name, options):
     table = pd.read_csv(shared_file(f"data/{name}.csv"))
-    fit = auxo.diverge(table, **options)
-    assert fit.sound, fit.problems
+    fit = auxo.diverge(table, keep_suspect=True, **options)
+    assert not fit.failed_diagnostics
     assert fit.info["rows"]["used"] + len(fit.people["excluded"]) == len(table)
     assert fit.info["rows"]["used"] == table[[options["outcome"], options["group"]]].notna().all(axis=1).sum()
 
@@ -92,3 +93,23 @@ def test_a_trial_that_hardly_locates_the_corner_keeps_its_rows_and_says_why_it_s
     assert "budget" in " ".join(fit.problems)
     assert "the data locate it poorly" in " ".join(fit.problems)
     assert fit.divergence["age"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "patterns"),
+    [
+        (
+            "berkeley",
+            {"outcome": "height", "group": "sex", "reference": 2, "max_age": 18},
+            ("parting", "apart"),
+        ),
+        ("smocc_200", {"outcome": "hgt", "group": "sex", "reference": "female"}, ("apart",)),
+    ],
+)
+def test_the_default_follows_the_observed_differences(name, columns, patterns):
+    fit = auxo.diverge(shared_file(f"data/{name}.csv"), **columns)
+    assert fit.sound, fit.problems
+    assert fit.divergence["pattern"].item() in patterns
+    observed, fitted = fit.tables["observed_difference"], fit.tables["difference"]
+    misses = np.interp(observed["age"], fitted["age"], fitted["difference"]) - observed["difference"]
+    assert (misses.abs() / (observed["upper"] - observed["lower"]) * 3.92).max() < 3

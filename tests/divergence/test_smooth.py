@@ -59,7 +59,9 @@ def test_peoples_curves_cover_their_true_values(fit, table):
 
 
 def test_new_people_are_scored_like_those_in_the_fit(fit, table, tmp_path):
-    extra = pd.DataFrame({"id": ["unseen", "too old"], "age": [9, 19.5], "bmi": [np.nan, 25], "group": "case"})
+    extra = pd.DataFrame(
+        {"id": ["unseen", "too old"], "age": [9, 19.5], "bmi": [np.nan, 25], "group": "case"}
+    )
     pd.concat([table[table["id"] < 3], extra]).to_csv(tmp_path / "new.csv", index=False)
     fit.save(tmp_path / "fit", figures=[])
     run = run_auxo("score", tmp_path / "fit", tmp_path / "new.csv", "--out", tmp_path / "scores.csv")

@@ -5,7 +5,6 @@ Finished fits are kept in a file, so a run resumes.
 
 import argparse
 import json
-import sys
 import time
 from importlib import import_module
 from pathlib import Path
@@ -16,8 +15,7 @@ import pandas as pd
 import auxo
 from auxo.divergence import simulate_cohort
 from auxo.executors import as_finished, open_executor
-from benchmarks.measure import shared
-from support import SHARED
+from benchmarks.measure import baseline, shared
 
 # Each shape's pattern, and what follows it.
 SHAPES = {
@@ -25,11 +23,6 @@ SHAPES = {
     **{"always": ("apart", ""), "closing": ("apart", "closes"), "crossing": ("apart", "crosses")},
     **{"corner": ("parting", ""), "gradual": ("parting", ""), "passing": ("parting", "closes")},
 }
-
-
-def baseline(name):
-    sys.path.append(str(SHARED / "baselines"))
-    return import_module(name)
 
 
 def answer(fit):

@@ -25,6 +25,7 @@ from auxo.thinning import evenly_spaced
 
 # The more people there are, the less any one of them moves the draws.
 FEWEST_LOO_DRAWS, MOST_LOO_DRAWS, LOO_DRAWS_BY_PEOPLE = 100, 600, 200_000
+FINDINGS = ("mean", "level_diff", "effect")  # someone who moves only the SDs does not move the result
 
 
 def summarise_smooth(fitted: SmoothEstimate) -> Divergence:
@@ -57,7 +58,7 @@ def _add_people(result: Divergence, fitted: SmoothEstimate, log_lik_at_mean: flo
     model, parameters = fitted.model, fitted.parameters
     cells = criteria.residual_cells(model.rows["age"], model.rows["group"])
     rows, ids, log_jacobian = model.rows | {"cell": cells + 1}, model.visits.ids, log_jacobians(model)
-    tracked = {name: draws.ravel() for name, draws in result.draws.items()}
+    tracked = {name: draws.ravel() for name, draws in result.draws.items() if name.startswith(FINDINGS)}
     count = int(np.clip(LOO_DRAWS_BY_PEOPLE // len(ids), FEWEST_LOO_DRAWS, MOST_LOO_DRAWS))
     for_loo = evenly_spaced(len(parameters["log_rate"]), count)
     terms = people.predictive_terms(model, rows, fitted.pilot, take(parameters, for_loo))
