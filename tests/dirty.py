@@ -39,7 +39,8 @@ def spoiled(table, selection, units, seed, share=0.01):
     copied = rng.choice(later, count, replace=False)
     others = rng.permutation(np.setdiff1d(table.index, [*copied, *(copied - 1)]))
     coded, slipped, converted, coded_age, repeated = others[: 5 * count].reshape(5, -1)
-    dirty.loc[copied, columns] = table.loc[copied - 1, columns].to_numpy()
+    dirty.loc[copied, columns] = np.nan
+    dirty[columns] = dirty[columns].ffill()
     for turn, (column, unit) in enumerate(units.items()):
         own = slice(turn, None, len(units))
         dirty.loc[coded[own], column] = rng.choice([-99, -9, 0, 99, 999], len(coded[own]))

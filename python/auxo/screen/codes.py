@@ -87,10 +87,10 @@ def _zero_stands_apart(values: np.ndarray, counts: np.ndarray, whole: bool, meas
     positive, zeros = values > 0, counts[values == 0].sum() / counts.sum()
     if not 0 < zeros < (0.6 if measured else 0.1) or positive.sum() < 25:
         return False
-    low, quartile, high = np.quantile(
-        values[positive], [0.05, 0.25, 0.95], weights=counts[positive], method="inverted_cdf"
+    low, quartile, middle, high = np.quantile(
+        values[positive], [0.05, 0.25, 0.5, 0.95], weights=counts[positive], method="inverted_cdf"
     )
-    is_clear = low > (1.5 if zeros < 0.1 else 4) * (quartile - low)
+    is_clear = low > (1.5 * (quartile - low) if zeros < 0.1 else 2.5 * (middle - low))
     return bool(is_clear and not (whole and high <= 100) and counts[values < 0].sum() < 0.02 * counts.sum())
 
 

@@ -6,12 +6,12 @@ import pandas as pd
 from auxo.screen.cohort import Cohort, Line, Track, bins_of
 
 # The cohort's growth between two visits, in SDs of a person's.
-SOME_GROWTH, CLEAR_GROWTH = 1.5, 3.0
+LITTLE_GROWTH, SOME_GROWTH, CLEAR_GROWTH = 0.5, 1.5, 3.0
 NEGLIGIBLE_CHANCE = 5e-4
 HABIT = 0.03  # a share of ties this far above chance shows that the source carries values forward
 # Where more steps than this are ties, that is how the thing is measured, as when adults report their weight.
 COMMON = 0.07
-AMONG_COPIES, AMONG_FEW, AMONG_MANY = 2.2, 4.0, 6.0  # surprises
+AMONG_COPIES, BY_CHANCE, WHERE_COMMON = 1.7, 4.0, 1.5  # surprises, and the factor on them at such ages
 
 
 def copies_despite_growth(track: Track, sample: Track, cohort: Cohort) -> np.ndarray:
@@ -26,23 +26,40 @@ def copies_despite_growth(track: Track, sample: Track, cohort: Cohort) -> np.nda
     growth, chance = _chance_of_tie(track, np.flatnonzero(copied), cohort)
     by_habit = (excess > HABIT) & (growth > SOME_GROWTH) & (chance < excess / 4)
     clear = (growth > CLEAR_GROWTH) & (chance < NEGLIGIBLE_CHANCE)
-    copied[track.tied] = by_habit | clear & goes_on(track, np.flatnonzero(track.tied), cohort)
+    copied[track.tied] = by_habit | clear & _goes_on(track, np.flatnonzero(track.tied), cohort)
     return copied
 
 
-def surprise_of_copies(sample: Track, resolution: float) -> Line:
+def copies_out_of_line(
+    track: Track, sample: Track, cohort: Cohort, sound: np.ndarray, caution: float
+) -> np.ndarray:
+    """The ties among the `sound` rows that the person's other sound visits would not lead one to expect."""
+    candidates = track.tied & sound
+    if not candidates.any():
+        return candidates
+    rows = sound & track.people_with(candidates)
+    own, tied = track[rows], candidates[rows]
+    ties = np.flatnonzero(tied)
+    surprise = np.abs(cohort.surprise(own, cohort.forecast(own, cohort.level(own), ~tied)))[ties]
+    limit = caution * _surprise_of_copies(sample, cohort.resolution)(own.age[ties])
+    may_have_stopped = (_chance_of_tie(own, ties, cohort)[0] > LITTLE_GROWTH) & ~_goes_on(own, ties, cohort)
+    candidates[candidates] = (surprise > limit) & ~may_have_stopped
+    return candidates
+
+
+def _surprise_of_copies(sample: Track, resolution: float) -> Line:
     """By age, the surprise past which a tie is a copy. It is lower if ties outnumber near ties."""
     ages, tied = sample.age[sample.follows], sample.tied[sample.follows]
     if not tied.any():
-        return Line(np.zeros(1), np.array([AMONG_FEW]))
+        return Line(np.zeros(1), np.array([BY_CHANCE]))
     digits = np.abs(sample.change[sample.follows]) / resolution
     by_chance = ((digits > 0.5) & (digits < 5.5)).sum() / 10
-    limit = AMONG_COPIES if tied.sum() > by_chance + 4 * np.sqrt(by_chance + 1) else AMONG_FEW
+    limit = AMONG_COPIES if tied.sum() > by_chance + 4 * np.sqrt(by_chance + 1) else BY_CHANCE
     bins = pd.DataFrame({"age": ages, "tied": tied}).groupby(bins_of(ages, 200, 8)).mean()
-    return Line(bins["age"].to_numpy(), np.where(bins["tied"] > COMMON, AMONG_MANY, limit))
+    return Line(bins["age"].to_numpy(), limit * np.where(bins["tied"] > COMMON, WHERE_COMMON, 1))
 
 
-def goes_on(track: Track, ties: np.ndarray, cohort: Cohort) -> np.ndarray:
+def _goes_on(track: Track, ties: np.ndarray, cohort: Cohort) -> np.ndarray:
     """Whether the person catches up after each tie, unlike one who has stopped growing.
 
     At the end of a record, or of a run of ties, it is enough that they grew before it.

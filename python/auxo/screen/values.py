@@ -8,8 +8,9 @@ import pandas as pd
 
 from auxo.screen.codes import looks_like_code
 from auxo.screen.cohort import Cohort, Forecast, Track
-from auxo.screen.copies import copies_despite_growth, goes_on, surprise_of_copies
+from auxo.screen.copies import copies_despite_growth, copies_out_of_line
 from auxo.screen.findings import widened
+from auxo.screen.habits import repeated_codes, repeated_slips
 from auxo.screen.jumps import impossible_steps, on_steady_course, trusted_visits
 
 # Reasons, with a place for the column's name.
@@ -27,6 +28,7 @@ DOUBTFUL, EXPLAINED, UNEXPLAINED = 4.5, 5.5, 7.0
 FITS = 3.5  # a slip explains a value if undoing it comes this close
 # Levels that show a slip with no other visit to compare. A true extreme can be twice the cohort's value.
 REMOTE_TENS, REMOTE_UNITS = 7.0, 14.0
+TRACKING = 0.3  # with less noise than this, visits close in time correlate at over 0.74
 # A length grows, varies by under this share among people of one age, and never falls by this share.
 LENGTH_SPREAD, LENGTH_FALL = 0.07, 0.03
 
@@ -61,6 +63,10 @@ def _widened(faults: Faults, rows: np.ndarray) -> Faults:
     return {reason: widened(mask, rows) for reason, mask in faults.items()}
 
 
+def _any(faults: Faults) -> np.ndarray:
+    return np.logical_or.reduce(list(faults.values()))
+
+
 def _first_reason(faults: Faults) -> Faults:
     taken = np.logical_or.accumulate(list(faults.values()))
     return {
@@ -79,21 +85,25 @@ def _judge(track: Track, copies: bool) -> Faults:
     if len(distinct) < FEWEST_DISTINCT:
         return {}
     screen = _Screen(sample, float(np.quantile(np.diff(distinct), 0.1)))
-    cohort, copied, tie_limit = screen.cohort, np.zeros(len(track), dtype=bool), np.full(len(track), np.inf)
-    if copies:
-        copied = copies_despite_growth(track, sample, cohort)
-        ties = np.flatnonzero(track.tied)
-        ties = ties[goes_on(track, ties, cohort)]
-        tie_limit[ties] = surprise_of_copies(sample, screen.resolution)(track.age[ties]) * screen.caution
+    cohort, none = screen.cohort, np.zeros(len(track), dtype=bool)
+    copied = copies_despite_growth(track, sample, cohort) if copies else none
     levels = cohort.level(track)
     size = np.abs(cohort.surprise(track, cohort.forecast(track, levels), levels))
-    rows = track.people_with(
-        (size > DOUBTFUL) | (np.abs(levels) > REMOTE_TENS) | (size > tie_limit) | screen.falls(track)
-    )
-    if not rows.any():
-        return {COPY: copied}
-    found = _widened(screen.faults(track[rows], copied[rows], tie_limit[rows]), rows)
-    return found | {COPY: found[COPY] | copied}
+    rows = track.people_with((size > DOUBTFUL) | (np.abs(levels) > REMOTE_TENS) | screen.falls(track))
+    found = _widened(screen.faults(track[rows], copied[rows]), rows) if rows.any() else {}
+    unusual, found[COPY] = found.pop(UNUSUAL, none), copied
+    if rows.any():
+        found[CODE] |= repeated_codes(track, cohort, _any(found))
+    for reason, factors in [(SLIPPED, TENS), (OTHER_UNIT, UNITS)] * screen.positive:
+        if found.get(reason, none).any():
+            found[reason] |= repeated_slips(track, cohort, _any(found), factors)
+    if copies:
+        tied_jumps = found.get(CONFLICT, none) & track.tied
+        found[COPY] = (
+            copied | tied_jumps | copies_out_of_line(track, sample, cohort, ~_any(found), screen.caution)
+        )
+        found[CONFLICT] = found.get(CONFLICT, none) & ~tied_jumps
+    return found | {UNUSUAL: unusual & ~_any(found)}
 
 
 def _slips_without_cohort(track: Track) -> np.ndarray:
@@ -161,7 +171,7 @@ class _Screen:
         grows = curve[-1] - curve[0] > 3 * np.median(spread)
         return bool(self.positive and grows and np.median(spread / np.maximum(curve, 1e-12)) < LENGTH_SPREAD)
 
-    def faults(self, track: Track, copied: np.ndarray, tie_limit: np.ndarray) -> Faults:
+    def faults(self, track: Track, copied: np.ndarray) -> Faults:
         """For the rows of people who have a surprising value. Each row has one reason at most."""
         levels = self.cohort.level(track)
         tens, units = self._remote_slips(track, levels / self.caution)
@@ -171,24 +181,26 @@ class _Screen:
         # A value must stand out on both scales, so that neither tail of a skewed measure passes for an error.
         size, on_both = sizes[0], np.min(sizes, axis=0)
         doubted = (~trusted | ~compared) & (on_both > DOUBTFUL)
-        likely = doubted & (size > max(EXPLAINED, 0.55 * self.limit))
+        likely = doubted & (
+            size > np.maximum(EXPLAINED, np.where(np.abs(levels) > DOUBTFUL, 0.45, 0.55) * self.limit)
+        )
+        # Inches and pounds measure bodies, whose sizes track. A laboratory value can truly double.
+        in_unit = likely & (self.cohort.noise < TRACKING or size > self.limit)
         errors = _first_reason(
             {
                 COPY: copied,
                 CODE: (likely | tens | units) & looks_like_code(track.value),
                 SLIPPED: tens | likely & self._explained(track, forecast, TENS, 0.6),
-                OTHER_UNIT: units | likely & self._explained(track, forecast, UNITS, 0.25),
+                OTHER_UNIT: units | in_unit & self._explained(track, forecast, UNITS, 0.25),
             }
         )
-        left = ~np.any(list(errors.values()), axis=0)
+        left = ~_any(errors)
         # Two visits in a row that agree with each other show a change in the person.
         pair = track.follows & left & ~trusted & np.roll(left & ~trusted, 1)
         pair &= np.abs(np.diff(levels, prepend=0)) < np.abs(levels - forecast.mean) / 2
         is_change = (pair | np.roll(pair, -1)) & (on_both < 4 * self.limit)
-        surprise = np.abs(self.cohort.surprise(track, forecast, levels))
-        errors[COPY] |= left & (surprise > tie_limit) & np.roll(left & trusted, 1)
         errors[CONFLICT] = compared & doubted & (size > self.limit) & ~is_change
-        kept = ~np.any(list(errors.values()), axis=0)
+        kept = ~_any(errors)
         shrunk = impossible_steps(track, self.cohort, kept, self.falls)
         # Only a lone visit, since a lasting decline would show that this is no length.
         inner = track.follows & np.roll(track.follows, -1)
