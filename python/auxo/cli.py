@@ -21,7 +21,8 @@ from auxo.progress import log, stage_times
 
 HELP_ORDER = ["diverge", "compare", "score", "forecast", "cluster", "classify"]  # then the rest, by name
 EPILOG = """exit status: 0 for a sound result, 2 for bad input, 3 for results that were written but failed
-their diagnostics, 1 for any other failure. `auxo COMMAND --help` describes each command."""
+their diagnostics or are contradicted by the data, 1 for any other failure.
+`auxo COMMAND --help` describes each command."""
 STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
 

@@ -313,7 +313,12 @@ class Strata(Result):
         return replace(self, info=info, tables=_stacked({k: part.tables for k, part in self.parts.items()}))
 
     def findings(self) -> list[str]:
-        return self.gathered(lambda part: part.findings())
+        by = self.info["by"]
+        return [f"For {by} {level}: {line}" for level, part in self.parts.items() for line in part.findings()]
+
+    def failure(self) -> str:
+        failures = {part.failure() for part in self.parts.values() if not part.sound}
+        return failures.pop() if len(failures) == 1 else super().failure()
 
     def gathered(self, lines_of: Callable[[Result], list[str]]) -> list[str]:
         return [

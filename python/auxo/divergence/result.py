@@ -22,6 +22,7 @@ from auxo.tables.read import TableLike
 EFFECT_DRAWS_FILE = "stan/effect_draws.json"
 SMOOTH_DRAWS_FILE = "people/stan/score_draws.json"
 CONTRADICTED = "The data contradict this model. Use --model smooth, or fewer ages (--min-age, --max-age)."
+MISFIT = "This model does not fit the data. Its estimates are kept, but do not report them."
 MOST_NAMED = 10
 REPORTED = {
     "divergence": "Divergence from the reference group",
@@ -90,9 +91,7 @@ class Divergence(Result):
         return f"Divergence in {outcome} by {group}" if group else f"Growth in {outcome}"
 
     def failure(self) -> str:
-        if self.failed_diagnostics:
-            return super().failure()
-        return "This model does not fit the data. Its estimates are kept, but do not report them."
+        return super().failure() if self.failed_diagnostics else MISFIT
 
     def findings(self) -> list[str]:
         return findings(self) + (_choice(self) if self.parts else [])
@@ -163,6 +162,13 @@ class Comparison(Result):
 
     def title(self) -> str:
         return "Models compared"
+
+    def failure(self) -> str:
+        return (
+            "The chosen model does not fit the data."
+            if self.problems == [CONTRADICTED]
+            else super().failure()
+        )
 
     def findings(self) -> list[str]:
         return _choice(self)
