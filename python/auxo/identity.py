@@ -7,6 +7,7 @@ import pandas as pd
 
 from auxo.errors import InputError
 from auxo.tables import Table
+from auxo.tables.table import NOT_ASCII
 
 # How a spreadsheet shows twelve digits or more. R's 1e+05 has lost nothing.
 SCIENTIFIC = r"[1-9](?:[.,][0-9]+[eE]|E)\+[0-9]{2}"
@@ -55,8 +56,10 @@ def check_same_spelling(ids: pd.Index, known: pd.Index, source: str, where: str)
 
 
 def _plain(ids: pd.Series) -> pd.Series:
-    """Without case, spaces or a final .0. Leading zeros stay, so 007 and 7 are two people."""
-    if ids.str.isdigit().all():
+    """Without case, width, spaces or a final .0. Leading zeros stay, so 007 and 7 are two people."""
+    if ids.str.contains(NOT_ASCII).any():
+        ids = ids.str.normalize("NFKC")
+    elif ids.str.isdigit().all():
         return ids
     bare = ids.str.lower().str.replace("[\\s\u00a0\u200b\ufeff]+|^'", "", regex=True)
     return bare.str.replace(r"^([0-9]+)[.,]0+$", r"\1", regex=True)

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import pandas as pd
+
 from auxo.arguments import as_list
 from auxo.errors import InputError
 from auxo.tables import Table, read_table
+from auxo.tables.dates import read_dates
 from auxo.tables.layouts import one_row_per_wave, unstacked
 from auxo.tables.read import TableLike
 from auxo.units import DAYS_PER_UNIT
@@ -93,10 +96,17 @@ class Selection:
         )
         # A long table may come after a fit of a stacked one.
         if stack and (any(map(read.has, stack)) or not all(map(read.has, wanted))):
-            keys = [*self.id_columns, *self.age_columns]
+            keys = [*map(read.labels, self.id_columns), *self._times(read)]
             read = unstacked(read, keys, stack[0], stack[1], wanted, others=others)
         else:
             read = one_row_per_wave(read, self.id_columns, self.age_columns[-1], wanted, self.wave_ages)
         for name in wanted:
             read.column(name)
         return read
+
+    def _times(self, table: Table) -> list[pd.Series]:
+        """So that 4.1 and 4.10 are one age, and two times of day one date."""
+        try:
+            return read_dates(table, self.age_columns) if self.birth_date else [table.numbers(self.age)]
+        except InputError:  # the cell is in a summary row, or will be named once such rows are out
+            return [*map(table.labels, self.age_columns)]

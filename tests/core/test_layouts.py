@@ -1,6 +1,7 @@
 """Wide, stacked, compressed and dated tables give the visits of the long one."""
 
 from datetime import datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -92,6 +93,9 @@ def test_stacked_tables(tmp_path, seed):
         tmp_path / "v.csv", index=False
     )
     assert read(tmp_path / "v.csv", **flags) == read(table, **flags) == read(table)
+    respelled = stacked(table).astype({"age": str})
+    respelled.loc[respelled["what"] == "waist", "age"] += "0"
+    assert len(Selection(**flags).read(respelled, ["bmi", "waist"]).cells) == len(table)
     with pytest.raises(InputError, match=r"no column or what 'bmi'. It measures 'waist'"):
         read(stacked(table).query("what == 'waist'"), **flags)
 
@@ -148,3 +152,18 @@ def test_dates_that_a_spreadsheet_half_converted(tmp_path):
 def test_a_portable_file_ignores_the_encoding(tmp_path):
     pyreadstat.write_por(long_table(), tmp_path / "v.por")
     assert len(read(tmp_path / "v.por", encoding="latin1")) == len(long_table())
+
+
+def test_sas_labels_come_from_a_catalogue_beside_the_file(tmp_path, monkeypatch):
+    """No library writes either file, so pyreadstat's answers are stood in for."""
+    pyreadstat.write_xport(
+        long_table().assign(group=lambda rows: 1.0 + (rows["group"] == "b")), tmp_path / "v.sas7bdat"
+    )
+    cells, about = pyreadstat.read_xport(tmp_path / "v.sas7bdat")
+    about.variable_to_label = {"group": "ARM"}
+    catalogue = SimpleNamespace(value_labels={"ARM": {1.0: "a", 2.0: "b"}})
+    monkeypatch.setattr(pyreadstat, "read_sas7bdat", lambda *_, **__: (cells, about))
+    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda *_: (None, catalogue))
+    assert {row[-1] for row in read(tmp_path / "v.sas7bdat")} == {"1", "2"}
+    (tmp_path / "formats.sas7bcat").touch()
+    assert read(tmp_path / "v.sas7bdat") == read(long_table())

@@ -29,6 +29,7 @@ FITS = 3.5  # a slip explains a value if undoing it comes this close
 # Levels that show a slip with no other visit to compare. A true extreme can be twice the cohort's value.
 REMOTE_TENS, REMOTE_UNITS = 7.0, 14.0
 TRACKING = 0.3  # with less noise than this, visits close in time correlate at over 0.74
+MOSTLY_STILL = 0.5  # with this share of ties, a column changes in steps, like years of schooling
 # A length grows, varies by under this share among people of one age, and never falls by this share.
 LENGTH_SPREAD, LENGTH_FALL = 0.07, 0.03
 
@@ -86,6 +87,7 @@ def _judge(track: Track, copies: bool) -> Faults:
         return {}
     screen = _Screen(sample, float(np.quantile(np.diff(distinct), 0.1)))
     cohort, none = screen.cohort, np.zeros(len(track), dtype=bool)
+    copies = copies and sample.tied.sum() < MOSTLY_STILL * sample.follows.sum()
     copied = copies_despite_growth(track, sample, cohort) if copies else none
     levels = cohort.level(track)
     size = np.abs(cohort.surprise(track, cohort.forecast(track, levels), levels))

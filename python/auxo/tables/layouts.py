@@ -72,9 +72,9 @@ def one_row_per_wave(
 
 
 def unstacked(
-    table: Table, keys: Sequence[str], measure: str, value: str, wanted: Sequence[str], *, others: bool
+    table: Table, keys: Sequence[pd.Series], measure: str, value: str, wanted: Sequence[str], *, others: bool
 ) -> Table:
-    """A column for each measure. A visit has the number of its first row."""
+    """A column for each measure. Rows with equal `keys` are a visit, which has the first one's number."""
     codes, spelled = pd.factorize(table.labels(measure))
     names = {name_key(name): name for name in reversed(list(spelled))}
     asked = {name_key(name) for name in wanted}
@@ -90,7 +90,7 @@ def unstacked(
         )
     kind = pd.Series([*(chosen.get(name_key(name)) for name in spelled), None]).take(codes)
     kind = kind.set_axis(table.cells.index).dropna()
-    parts = [table.labels(name)[kind.index] for name in keys]
+    parts = [key[kind.index] for key in keys]
     # A measure taken twice on one day starts a second visit.
     again = kind.groupby([*parts, kind], dropna=False).cumcount()
     rows = kind.index.to_series()
