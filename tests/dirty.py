@@ -14,6 +14,7 @@ SKEWED = {
     "mostly zero": lambda z, age, rng: (np.exp(3 + 0.6 * z) * (rng.random(len(z)) < 0.4)).round(1),
     "ceiling": lambda z, age, _: (30 + 5 * age + 12 * z).round().clip(0, 100),
     "percentile": lambda z, age, _: (100 / (1 + np.exp(-2.5 * z))).round().clip(1, 99),
+    "coarse BMI": lambda z, age, _: (14 + 0.5 * age + 1.5 * z).round(),
     "whole centimetres": lambda z, age, _: (80 + 5.5 * age + 3 * z).round(),
 }
 

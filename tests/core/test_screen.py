@@ -204,3 +204,18 @@ def test_any_small_table_is_screened_without_a_fault(seed):
         assert "no usable rows" in str(error)
     else:
         assert len(visits) + len(visits.excluded) == rows
+
+
+@pytest.mark.parametrize("people", [8, 24])
+def test_a_whole_site_in_inches(people):
+    rows = list(range(8 * people))
+    assert reasons(changed(heights(), rows, "y", lambda y: y / 2.54)) == dict.fromkeys(
+        rows, "y looks like another unit"
+    )
+
+
+def test_zero_is_a_code_in_a_size_but_not_in_a_score():
+    table = changed(skewed_cohort("coarse BMI", 0), [7, 70], "y", 0)
+    assert reasons(table) == {}
+    visits = load_visits(table.rename(columns={"y": "bmi"}), Selection(), outcomes=["bmi"])
+    assert list(visits.excluded["row"] - 1) == [7, 70]

@@ -20,13 +20,14 @@ from auxo.clusters.profiles import per_child, profile_table
 from auxo.errors import InputError
 from auxo.identity import check_same_spelling, read_ids
 from auxo.lms import Reference, load_reference
-from auxo.lms.measures import likest_measure, measure_named
+from auxo.lms.measures import likest_measure
 from auxo.output.entry import writes_result
 from auxo.progress import log, stage
 from auxo.result import Result, fit_strata
 from auxo.screen.codes import coded_labels, missing_codes
 from auxo.tables import Table, read_table
 from auxo.tables.read import TableLike
+from auxo.typical import measure_named
 from auxo.visits import Selection, Visits, load_visits, without_summaries
 
 LEAST_SWEEPS = 100

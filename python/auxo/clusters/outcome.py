@@ -7,9 +7,10 @@ import pandas as pd
 
 from auxo.errors import InputError
 from auxo.lms import BOY, GIRL, Reference, sex_codes
-from auxo.lms.measures import TITLES, measure_named, misfits
+from auxo.lms.measures import TITLES, misfits
 from auxo.lms.sexes import count_sexes
 from auxo.lms.tails import beyond_in_words, limits_of
+from auxo.typical import measure_named
 from auxo.visits import Visits
 
 DEFAULT_KNOTS, MAX_KNOTS = 3, 8

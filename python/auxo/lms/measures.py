@@ -1,18 +1,11 @@
 """Which measure a reference or a column holds, and whose reference it is."""
 
-import re
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from auxo.typical import SIZES, typical
 
 SUFFIXES = {"height": "ht", "weight": "wt", "bmi": "bmi"}  # as in L.ht, M.ht and S.ht
-WORDS = {
-    **dict.fromkeys(["height", "ht", "hgt", "length", "len", "stature"], "height"),
-    **dict.fromkeys(["weight", "wt", "wgt"], "weight"),
-    "bmi": "bmi",
-}
 TITLES = {"height": "height", "weight": "weight", "bmi": "BMI"}
 # A few medians of boys and of girls, by age in years. They tell whose curves a table has, in any layout.
 LANDMARKS: dict[tuple[str, str], dict[float, tuple[float, float]]] = {
@@ -28,12 +21,6 @@ LANDMARKS: dict[tuple[str, str], dict[float, tuple[float, float]]] = {
 }
 # WHO's two references meet at 5 years, and CDC advises WHO's up to 2, so tables are joined at these ages.
 JOINS = [0.0, 2.0, 5.0]
-
-
-def measure_named(name: str) -> str | None:
-    """The measure that a name such as wt_kg means."""
-    found = {WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in WORDS}
-    return found.pop() if len(found) == 1 else None
 
 
 def misfits(values: ArrayLike, years: ArrayLike) -> dict[str, float]:

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from auxo.errors import InputError
-from auxo.lms.measures import JOINS, LANDMARKS, SUFFIXES, TITLES, WORDS, likest_measure
+from auxo.lms.measures import JOINS, LANDMARKS, SUFFIXES, TITLES, likest_measure
 from auxo.lms.reference import Reference
 from auxo.lms.sexes import BOY, GIRL, sex_codes
 from auxo.lms.tails import RULES
 from auxo.tables import Table, read_table
 from auxo.tables.read import TableLike
+from auxo.typical import WORDS
 from auxo.units import DAYS_PER_UNIT
 
 AGE_COLUMNS = {"years": "years", "agemos": "months"} | {

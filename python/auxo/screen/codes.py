@@ -38,9 +38,17 @@ def labelled_missing(labels: Mapping[Any, str]) -> dict[Any, str]:
 
 
 def missing_codes(
-    values: np.ndarray, labels: Mapping[Any, str], *, times: bool = False, measured: bool = False
+    values: np.ndarray,
+    labels: Mapping[Any, str],
+    *,
+    times: bool = False,
+    measured: bool = False,
+    size: bool = False,
 ) -> list[float]:
-    """The codes among these values: those that a label calls missing, and usual ones that stand apart."""
+    """The codes among these values: those that a label calls missing, and usual ones that stand apart.
+
+    The values may be `times`, a `measured` outcome, or by their name a `size` of the body.
+    """
     named = [float(code) for code in labelled_missing(labels) if not isinstance(code, str)]
     labelled = [float(code) for code in labels if not isinstance(code, str)]
     counts = pd.Series(values, copy=False).value_counts(sort=False)
@@ -55,8 +63,8 @@ def missing_codes(
         | (number > -10) & (number < 0)
         | np.isin(number, labelled)
     )
-    if times:
-        possible &= np.abs(number) >= 9
+    if times:  # from an event, they may be negative
+        possible &= (np.abs(number) >= 9) | (number == -1) & (number[~possible] >= 1).all()
     others, weights = number[~possible], count[~possible]
     if weights.sum() < 3:
         return named
@@ -72,26 +80,34 @@ def missing_codes(
         if apart and whole and abs(code) < 7:
             apart = low > 1 or len(others) > 10  # but -1 and 1 may code two groups
         # Among values that are otherwise never negative, -99 is a code however wide their range is.
-        clear = code <= -99 if times else code < -6 or (not whole and (rows > 1 or others[0] > margin / 4))
+        clear = (
+            code <= -99 or (others[0] >= 1 and not whole)
+            if times
+            else code < -6 or (not whole and (rows > 1 or others[0] > margin / 4))
+        )
         if apart or (code < 0 <= others[0] and len(others) > 10 and clear):
             found.append(float(code))
     if not times and whole and high <= 5 and not (np.abs(others - 6.5) < 1).any():  # answers on a short scale
         found += [code for code in (8.0, 9.0) if counts.get(code, 0) >= 3]
-    if not times and _zero_stands_apart(others, weights, bool(whole), measured):
+    if not times and _zero_stands_apart(others, weights, bool(whole), measured, size):
         found.append(0.0)
     return [*named, *found]
 
 
-def _zero_stands_apart(values: np.ndarray, counts: np.ndarray, whole: bool, measured: bool) -> bool:
+def _zero_stands_apart(
+    values: np.ndarray, counts: np.ndarray, whole: bool, measured: bool, size: bool
+) -> bool:
     """As among sizes, and not in a score or a count. Many zeros in a covariate may be a dose of none."""
     positive, zeros = values > 0, counts[values == 0].sum() / counts.sum()
-    if not 0 < zeros < (0.6 if measured else 0.1) or positive.sum() < 25:
+    if not 0 < zeros < (0.6 if measured else 0.1) or positive.sum() < (3 if size else 25):
         return False
     low, quartile, middle, high = np.quantile(
         values[positive], [0.05, 0.25, 0.5, 0.95], weights=counts[positive], method="inverted_cdf"
     )
     is_clear = low > (1.5 * (quartile - low) if zeros < 0.1 else 2.5 * (middle - low))
-    return bool(is_clear and not (whole and high <= 100) and counts[values < 0].sum() < 0.02 * counts.sum())
+    return bool(
+        is_clear and (size or not whole or high > 100) and counts[values < 0].sum() < 0.02 * counts.sum()
+    )
 
 
 def coded_labels(column: pd.Series, labels: Mapping[Any, str]) -> list[str]:

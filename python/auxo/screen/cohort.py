@@ -200,6 +200,16 @@ class Cohort:
         return replace(self, noise=noise, drift=drift, reach=4 * gaps[-1] or np.inf)
 
 
+def main_body(track: Track) -> Track:
+    """Without a large minority far from the rest, such as one site's inches, which would widen every SD."""
+    logs = np.log(np.where(track.value > 0, track.value, np.nan))
+    if (known := ~np.isnan(logs)).mean() < 0.95:
+        return track
+    distance = np.abs(logs - _medians(track.age[known], logs[known])(track.age))
+    far = distance > max(0.55, 8 * np.nanmedian(distance))
+    return track[~far] if far.mean() > 0.03 else track
+
+
 def bins_of(x: np.ndarray, least_rows: int = ROWS_PER_BIN, most: int = MOST_BINS) -> np.ndarray:
     """Runs of `x` with similar numbers of rows. Equal values share a bin."""
     count = int(np.clip(len(x) // least_rows, 1, most))

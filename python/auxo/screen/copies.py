@@ -53,7 +53,7 @@ def _surprise_of_copies(sample: Track, resolution: float) -> Line:
     if not tied.any():
         return Line(np.zeros(1), np.array([BY_CHANCE]))
     digits = np.abs(sample.change[sample.follows]) / resolution
-    by_chance = ((digits > 0.5) & (digits < 5.5)).sum() / 10
+    by_chance = max(((digits > 0.5) & (digits < 5.5)).sum() / 10, 0.65 * (np.round(digits) == 1).sum())
     limit = AMONG_COPIES if tied.sum() > by_chance + 4 * np.sqrt(by_chance + 1) else BY_CHANCE
     bins = pd.DataFrame({"age": ages, "tied": tied}).groupby(bins_of(ages, 200, 8)).mean()
     return Line(bins["age"].to_numpy(), limit * np.where(bins["tied"] > COMMON, WHERE_COMMON, 1))

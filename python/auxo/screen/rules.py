@@ -15,6 +15,7 @@ from auxo.screen.rows import repeated_rows
 from auxo.screen.values import CODE, SLIPPED, UNUSUAL, judge, judge_traits
 from auxo.selection import Selection
 from auxo.tables import Table
+from auxo.typical import measure_named
 
 NEARLY_ALL = 0.9
 
@@ -51,7 +52,10 @@ class Screen:
             ]
         values = column.to_numpy()
         rows = self._sound & ~np.isnan(values)
-        coded = np.isin(values, codes.missing_codes(values[rows], meanings, measured=is_outcome))
+        coded = np.isin(
+            values,
+            codes.missing_codes(values[rows], meanings, measured=is_outcome, size=bool(measure_named(name))),
+        )
         found, rows = [Finding(CODE.format(name), coded, name)], rows & ~coded
         if not rows.any():
             return found

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from auxo.screen.codes import looks_like_code
-from auxo.screen.cohort import Cohort, Forecast, Track
+from auxo.screen.cohort import Cohort, Forecast, Track, main_body
 from auxo.screen.copies import copies_despite_growth, copies_out_of_line
 from auxo.screen.findings import widened
 from auxo.screen.habits import repeated_codes, repeated_slips
@@ -133,20 +133,20 @@ class _Screen:
         return 1 + max(UNSURE_ROWS / len(self.sample), UNSURE_PEOPLE / int((~self.sample.follows).sum()))
 
     @cached_property
-    def untied(self) -> Track:
-        """Copies would pass for children who do not grow."""
-        return self.sample[~self.sample.tied]
+    def learned(self) -> Track:
+        """The rows to learn from. Copies would pass for children who do not grow."""
+        return main_body(self.sample[~self.sample.tied])
 
     @cached_property
     def plain(self) -> Cohort:
-        return Cohort.learn(self.untied, False, self.resolution)
+        return Cohort.learn(self.learned, False, self.resolution)
 
     @cached_property
     def cohort(self) -> Cohort:
         """On the log scale, unless that would give the values a long lower tail."""
         if self.positive:
-            logged = Cohort.learn(self.untied, True, self.resolution)
-            low, high = np.quantile(logged.level(self.untied), [0.1, 0.9])
+            logged = Cohort.learn(self.learned, True, self.resolution)
+            low, high = np.quantile(logged.level(self.learned), [0.1, 0.9])
             if -low < 1.4 * high:
                 return logged
         return self.plain
@@ -158,7 +158,7 @@ class _Screen:
     @cached_property
     def limit(self) -> float:
         """The surprise that no true value reaches, which is larger where the tails are long."""
-        track, cohort = self.untied, self.cohort
+        track, cohort = self.learned, self.cohort
         levels, trusted = cohort.level(track), np.ones(len(track), dtype=bool)
         rows = track.people_with(np.abs(cohort.surprise(track, cohort.forecast(track, levels))) > UNEXPLAINED)
         trusted[rows] = trusted_visits(track[rows], self.scales, trusted[rows], UNEXPLAINED)
@@ -207,7 +207,15 @@ class _Screen:
         # Only a lone visit, since a lasting decline would show that this is no length.
         inner = track.follows & np.roll(track.follows, -1)
         lone = np.bincount(track.person, shrunk)[track.person] == 1
-        errors[CONFLICT] |= shrunk & lone & (inner | (size > EXPLAINED))
+        errors[CONFLICT] |= (
+            shrunk
+            & lone
+            & (
+                inner
+                | (size > EXPLAINED)
+                | (np.roll(-track.change * track.follows, -1) > 3 * LENGTH_FALL * track.value)
+            )
+        )
         remote = np.min([np.abs(scale.level(track)) for scale in self.scales], axis=0) > REMOTE_TENS
         return _first_reason(
             errors
@@ -221,7 +229,11 @@ class _Screen:
         """Slips that the cohort alone shows, which may be all of a person's values."""
         factors = np.array([1, *TENS, *UNITS] if self.positive else [1])
         undone = np.abs([self.cohort.level(replace(track, value=track.value * f)) for f in factors])
-        undone[1 + len(TENS) :, np.abs(levels) < REMOTE_UNITS] = np.inf
+        for after_unit in undone[1 + len(TENS) :]:
+            clear = (np.abs(levels) > REMOTE_UNITS) & (after_unit < FITS)
+            # Once several people are wholly in this unit, the next one is no true extreme.
+            if (~track.follows & ~track.people_with(~clear) & np.roll(track.follows, -1)).sum() < 3:
+                after_unit[np.abs(levels) < REMOTE_UNITS] = np.inf
         best = np.where((np.abs(levels) > REMOTE_TENS) & (track.value > 0), undone.argmin(axis=0), 0)
         # Undoing the slips must leave an ordinary person. Anyone else is extreme, and has not slipped.
         mended = replace(track, value=track.value * factors[best])
@@ -231,7 +243,8 @@ class _Screen:
         slipped = (best > 0) & ordinary
         odd = np.bincount(track.person, ~ordinary)[track.person]
         mostly = np.bincount(track.person, slipped)[track.person] > 3 * odd
-        slipped &= (odd == 0) | mostly & ~on_steady_course(track, self.scales)
+        throughout = ~track.people_with(best == 0)
+        slipped &= (odd == 0) | mostly & (throughout | ~on_steady_course(track, self.scales))
         return slipped & (best <= len(TENS)), slipped & (best > len(TENS))
 
     def falls(self, track: Track) -> np.ndarray:
