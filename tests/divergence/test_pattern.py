@@ -51,7 +51,7 @@ def test_crossings_and_closings_are_dated():
     assert crossing.stretches()[1]["crossed_at"] == pytest.approx(12, abs=0.05)
     assert np.isnan(crossing.answer()["closes_at"])
     assert len(passing.stretches()) == 1
-    assert (passing.answer()["age"], passing.answer()["closes_at"]) == pytest.approx((6, 12), abs=0.05)
+    assert (passing.answer()["age"], passing.answer()["closes_at"]) == pytest.approx((6, 11.75), abs=0.05)
 
 
 def test_a_simultaneous_band_holds_95_in_100_new_curves():

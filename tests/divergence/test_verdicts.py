@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import auxo
+from auxo.divergence import simulate_cohort
 from auxo.divergence.words.choice import disagreements
 from divergence.cases import curved_cohort, steep_cohort
 from support import DATA, run_auxo
@@ -26,6 +27,13 @@ def test_the_default_reports_a_true_broken_line_with_the_numbers_of_type_three()
     assert default.divergence[["model", "pattern"]].iloc[0].tolist() == ["F", "parting"]
     assert "bears out the broken line of type III" in default.findings()[-1]
     assert_fit_for_a_paper(default)
+
+
+def test_a_true_corner_that_the_smooth_model_rounds_is_not_contradicted():
+    """With few cases, the smooth difference carries the later rise back to below zero at the first age."""
+    fit = auxo.diverge(simulate_cohort("III", seed=3006), model="III", seed=6, **GROUPS)
+    assert fit.tables["smooth_difference"]["upper"].iloc[0] < -0.3
+    assert fit.sound
 
 
 def test_groups_that_are_apart_throughout_are_said_to_be():

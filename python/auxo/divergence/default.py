@@ -47,7 +47,7 @@ def _line_borne_out(line: Problem, smooth: SmoothEstimate) -> Divergence:
         if problem.options.group and not problem.has_corner:
             raise NotBorneOut("no claim")
         means = population_means(problem, point, curves.ages)
-        if len(misses := find_misses(curves.ages, means, curves, WIDTH_AT_MODE)):
+        if len(misses := find_misses(curves.ages, means, smooth, WIDTH_AT_MODE)):
             raise NotBorneOut("missed", misses)
 
     if line.options.group and not _may_part_from_common_start(curves):

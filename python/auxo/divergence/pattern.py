@@ -104,18 +104,18 @@ class Contrast:
                 "peak_age": self.ages[self._peak(sign, run)],
             }
             if rows:
-                row["crossed_at"] = self._passes(0, np.flatnonzero(sign * self._median[: run[0]] <= 0)[-1])
+                row["crossed_at"] = self._crossing(np.flatnonzero(sign * self._median[: run[0]] <= 0)[-1])
             rows.append(row)
         return rows
 
     def closes_at(self) -> float:
-        """The age from which the last sure difference is probably inside the gap, if it surely shrinks."""
+        """The last age that is surely beyond the gap, if the difference then loses most of its size."""
         sign, run = self._sure_runs[-1]
-        peak, outside = self._peak(sign, run), np.abs(self._median) > self.gap
+        peak, sure = self._peak(sign, run), np.flatnonzero(self.beyond[int(sign < 0)] >= CLAIM)
         shrinks = (sign * (self.draws[:, peak] - self.draws[:, -1]) > 0).mean() >= CLAIM
-        if not (shrinks and outside[peak]) or outside[-1]:
-            return np.nan
-        return self._passes(sign * self.gap, np.flatnonzero(sign * self._median > self.gap)[-1])
+        halves = sign * self._median[-1] < sign * self._median[peak] / 2
+        ends = len(sure) and sure[-1] < len(self.ages) - 1
+        return float(self.ages[sure[-1]]) if shrinks and halves and ends else np.nan
 
     @cached_property
     def _median(self) -> np.ndarray:
@@ -132,11 +132,11 @@ class Contrast:
     def _peak(self, sign: int, run: np.ndarray) -> int:
         return int(run[np.argmax(sign * self._median[run])])
 
-    def _passes(self, level: float, before: int) -> float:
-        """The age at which the median passes this level, between this position and the next."""
+    def _crossing(self, before: int) -> float:
+        """The age at which the median passes zero, between this position and the next."""
         pair = slice(before, before + 2)
         order = np.argsort(self._median[pair])
-        return float(np.interp(level, self._median[pair][order], self.ages[pair][order]))
+        return float(np.interp(0, self._median[pair][order], self.ages[pair][order]))
 
 
 @dataclass(frozen=True, eq=False)

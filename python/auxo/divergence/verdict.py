@@ -31,21 +31,31 @@ MISS_TYPES = {
 }
 
 
-def find_misses(ages: np.ndarray, line: np.ndarray, smooth: Curves, width: float = 1) -> pd.DataFrame:
+def find_misses(ages: np.ndarray, line: np.ndarray, smooth: SmoothEstimate, width: float = 1) -> pd.DataFrame:
     """Each stretch of ages where a line's population means, by group and age, leave the smooth model's band.
 
     `age` is where it does so most. `width` scales the band.
     """
-    rows = []
-    for index, group in enumerate(smooth.groups):
-        seen = within(smooth.ages, smooth.spans[index])
-        compared = {CURVE: (smooth.ages[seen], smooth.draws[:, index, seen], line[index])}
+    curves = smooth.curves
+    own = np.array([np.interp(curves.ages, ages, means) for means in line])
+    misses = _outside([own], curves, width)
+    # The smooth model rounds corners, so a line misses only where it also does when rounded in the same way.
+    return _outside([own, smooth.estimate_of(ages, line)], curves, width) if len(misses) else misses
+
+
+def _outside(versions: list[np.ndarray], smooth: Curves, width: float) -> pd.DataFrame:
+    rows, lines = [], np.array(versions)
+    for index, (group, span) in enumerate(zip(smooth.groups, smooth.spans, strict=True)):
+        compared = {CURVE: (within(smooth.ages, span), smooth.draws[:, index], lines[:, index])}
         if index:
-            contrast = smooth.contrasts[group]
-            compared[DIFFERENCE] = (contrast.ages, contrast.draws, line[index] - line[0])
-        for quantity, (at, draws, values) in compared.items():
-            own, (centre, reach) = np.interp(at, ages, values), simultaneous_band(draws)
-            excess = np.abs(own - centre) - width * reach - TOLERANCE * smooth.gap
+            both, difference = (
+                within(smooth.ages, span, smooth.spans[0]),
+                smooth.draws[:, index] - smooth.draws[:, 0],
+            )
+            compared[DIFFERENCE] = (both, difference, lines[:, index] - lines[:, 0])
+        for quantity, (seen, draws, values) in compared.items():
+            at, own, (centre, reach) = smooth.ages[seen], values[0, seen], simultaneous_band(draws[:, seen])
+            excess = np.abs(values[:, seen] - centre).min(axis=0) - width * reach - TOLERANCE * smooth.gap
             for run in runs_of(np.sign(own - centre) * (excess > 0)):
                 worst = run[excess[run].argmax()]
                 found = [group, quantity, at[run[0]], at[run[-1]], at[worst], own[worst], centre[worst]]
@@ -53,9 +63,9 @@ def find_misses(ages: np.ndarray, line: np.ndarray, smooth: Curves, width: float
     return table_of(rows, MISS_TYPES)
 
 
-def misses_of(line: Divergence, smooth: Curves, width: float = 1) -> pd.DataFrame:
+def misses_of(line: Divergence, smooth: SmoothEstimate, width: float = 1) -> pd.DataFrame:
     curves = line.tables["curves"]
-    means = curves["population_mean"].to_numpy().reshape(len(smooth.groups), -1)
+    means = curves["population_mean"].to_numpy().reshape(len(line.coding.groups), -1)
     return find_misses(curves["age"].to_numpy()[: means.shape[1]], means, smooth, width)
 
 
@@ -64,7 +74,7 @@ def is_plainly_borne_out(line: Divergence, rough: SmoothEstimate) -> bool:
     own, patterns = line.tables["pattern"], rough.curves.pattern_table()
     return bool(
         not rough.posterior.problems
-        and misses_of(line, rough.curves, CLEAR_SHARE).empty
+        and misses_of(line, rough, CLEAR_SHARE).empty
         and own["pattern"].eq(patterns["pattern"]).all()
         and patterns["probability"].eq(1).all()
     )
@@ -73,7 +83,7 @@ def is_plainly_borne_out(line: Divergence, rough: SmoothEstimate) -> bool:
 def checked(line: Divergence, smooth: SmoothEstimate) -> Divergence:
     """The line's result with the claims that stand, and the smooth model's answer in place of the others."""
     curves, own = smooth.curves, line.tables["pattern"]
-    misses, patterns = misses_of(line, curves), curves.pattern_table()
+    misses, patterns = misses_of(line, smooth), curves.pattern_table()
     contradicted = misses["quantity"].eq(DIFFERENCE if line.options.group else CURVE).any()
     # Without the smooth model's own claim, a line's rests on its assumptions, so they must all hold.
     believed = patterns["pattern"].isin([PARTING, APART]) | (misses.empty and _vary_alike(smooth))

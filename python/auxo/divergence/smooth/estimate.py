@@ -79,6 +79,20 @@ class SmoothEstimate(Piloted):
         gap = gap_for(model.visits, model.options)
         return Curves(SMOOTH, model.coding.groups, ages, draws, model.spans, gap)
 
+    def estimate_of(self, ages: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """The `curves` that the model would find, on average, if the groups truly had these means."""
+        model, rows = self.model, self.model.rows
+        truth = np.log(means) if model.options.log_outcome else means
+        outcome = np.empty(rows["R"])
+        for group, curve in enumerate(truth, start=1):
+            outcome[rows["group"] == group] = np.interp(rows["age"][rows["group"] == group], ages, curve)
+        point = {name: values.mean(axis=0) for name, values in self.parameters.items()}
+        with self.program(rows | {"outcome": outcome}) as program:
+            _remake_pilot(program, point)
+            centre = stack([point | {"score": np.zeros(model.coefficients)}])
+            curves = program.generate(centre, model.shape.at_ages(self.curves.ages))["curve"][0]
+        return np.exp(curves) if model.options.log_outcome else curves
+
 
 def pilot_smooth(model: SmoothModel) -> Piloted:
     options, (compiled,) = model.options, build(PROGRAM)
@@ -113,19 +127,19 @@ def _some_of_each_group(rows: StanData) -> np.ndarray:
 
 def _climb_with_pilots(program: Model, start: Point, climbs: int) -> tuple[Point, np.ndarray]:
     """Climb under a pilot made at the start, and again from the top until the pilot stays as it is."""
-
-    def remake_pilot(point: Point) -> np.ndarray:
-        pilot = program.generate(stack([point]), {"save_information": 1})["information"][0]
-        program.update({"pilot": (pilot := (pilot + pilot.T) / 2)})
-        return pilot
-
-    pilot = remake_pilot(start)
+    pilot = _remake_pilot(program, start)
     for _ in range(climbs):
         start, last = _climb(program, start), pilot
-        pilot = remake_pilot(start)
+        pilot = _remake_pilot(program, start)
         if np.allclose(np.diag(pilot), np.diag(last), rtol=SETTLED, atol=0):
             break
     return start, pilot
+
+
+def _remake_pilot(program: Model, point: Point) -> np.ndarray:
+    pilot = program.generate(stack([point]), {"save_information": 1})["information"][0]
+    program.update({"pilot": (pilot := (pilot + pilot.T) / 2)})
+    return pilot
 
 
 def _climb(program: Model, start: Point) -> Point:

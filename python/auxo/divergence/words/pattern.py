@@ -37,7 +37,7 @@ def pattern_sentences(
     if len(crossings := stretches["crossed_at"].dropna()):
         course.append(f"the curves cross near age {listed([say.age(age) for age in crossings])}")
     if pd.notna(answer["closes_at"]):
-        course.append(f"the difference closes again near age {say.age(answer['closes_at'])}")
+        course.append(f"the difference closes again after age {say.age(answer['closes_at'])}")
     evidence = (
         f"Where it is surest, the probability that the difference exceeds the gap of {say.size(gap)} is "
         f"{chance(answer['probability'])}{f'; a claim needs {CLAIM}' * (pattern == UNDECIDED)}."
