@@ -206,10 +206,10 @@ def test_any_small_table_is_screened_without_a_fault(seed):
         assert len(visits) + len(visits.excluded) == rows
 
 
-@pytest.mark.parametrize("people", [8, 24])
+@pytest.mark.parametrize("people", [15, 30, 50])
 def test_a_whole_site_in_inches(people):
     rows = list(range(8 * people))
-    assert reasons(changed(heights(), rows, "y", lambda y: y / 2.54)) == dict.fromkeys(
+    assert reasons(changed(heights(people=150), rows, "y", lambda y: y / 2.54)) == dict.fromkeys(
         rows, "y looks like another unit"
     )
 

@@ -32,7 +32,7 @@ def with_size_rules(
     `names` has the columns that the heights and weights came from.
     """
     person, years, height, weight = (sizes[name].to_numpy() for name in ("person", "years", *POSSIBLE))
-    of_rows = [finding for finding in found if finding.column is None]
+    of_rows = [Finding("negative age", years < 0), *(finding for finding in found if finding.column is None)]
     of_columns = [finding for finding in found if finding.column is not None]
     used, too_old = ~any_error(of_rows, len(sizes)), years > OLDEST
     if too_old[used].sum() > used.sum() / 2:
@@ -45,7 +45,6 @@ def with_size_rules(
     if (shared := (shares_age | np.roll(shares_age, -1)) & used).any():
         repeats[shared] = sizes[shared].duplicated()
     always = [
-        Finding("negative age", years < 0),
         Finding(f"age above {OLDEST:g} years", too_old),
         Finding("missing height and weight", np.isnan(height) & np.isnan(weight), is_suspect=False),
         Finding("zero or negative height", height <= 0, names["height"]),

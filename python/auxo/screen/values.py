@@ -229,11 +229,11 @@ class _Screen:
         """Slips that the cohort alone shows, which may be all of a person's values."""
         factors = np.array([1, *TENS, *UNITS] if self.positive else [1])
         undone = np.abs([self.cohort.level(replace(track, value=track.value * f)) for f in factors])
-        for after_unit in undone[1 + len(TENS) :]:
-            clear = (np.abs(levels) > REMOTE_UNITS) & (after_unit < FITS)
-            # Once several people are wholly in this unit, the next one is no true extreme.
-            if (~track.follows & ~track.people_with(~clear) & np.roll(track.follows, -1)).sum() < 3:
-                after_unit[np.abs(levels) < REMOTE_UNITS] = np.inf
+        if self.positive:  # inches and pounds are alike, so a person gets the one that suits all their rows
+            in_units = undone[1 + len(TENS) :]
+            misfit = [np.bincount(track.person, np.minimum(row, REMOTE_TENS)) for row in in_units]
+            others = np.arange(len(UNITS))[:, None] != np.argmin(misfit, axis=0)[track.person]
+            in_units[others | (np.abs(levels) < REMOTE_UNITS)] = np.inf
         best = np.where((np.abs(levels) > REMOTE_TENS) & (track.value > 0), undone.argmin(axis=0), 0)
         # Undoing the slips must leave an ordinary person. Anyone else is extreme, and has not slipped.
         mended = replace(track, value=track.value * factors[best])
