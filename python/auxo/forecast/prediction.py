@@ -78,8 +78,8 @@ def predict(
         count = simulations or int(np.clip(DRAW_BUDGET // len(targets), FEWEST_DRAWS, USUAL_DRAWS))
         check_simulations(count, len(targets))
     where = "the fit" if added is None else "the fit or the history"
-    notes = [matched_ids(visits.ids, opened.known_ids(added), where)]
-    notes += history_notes(cases, added_visits, needed=method != "P")
+    notes = history_notes(cases, added_visits, needed=method != "P")
+    notes.append(matched_ids(visits.ids, opened.known_ids(added), where))
     if method == "P":
         cases = [case.forgetting() for case in cases]
     known = has_history(cases)
