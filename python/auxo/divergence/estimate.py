@@ -32,7 +32,7 @@ from auxo.sampling.sample import sample
 
 # The check before sampling spares a wasted run, and sees places that a poor rule would keep chains from.
 FIRST_CHECK_DRAWS, CHECK_DRAWS = 8, 24
-GAUSS_REFITS, MOST_REFITS, BRIEF_ROUNDS = 2, 5, 4
+GAUSS_REFITS, MOST_REFITS, BRIEF_ROUNDS, ROUNDS_BEFORE_CHECK = 2, 5, 4, 2
 OUT_OF_CONTENTION = 30  # in log density; a loss of elpd this large is about four standard errors
 # A corner must raise the log likelihood by this much more than it adds parameters. On straight lines
 # it rarely does, and there its location and size have no meaning.
@@ -123,7 +123,7 @@ def _sample_with_sound_rule(
     budget: Budget,
     rng: np.random.Generator,
 ) -> tuple[Posterior, Verdict]:
-    def draw(rule: Rule, earlier: Posterior | None = None) -> Posterior:
+    def draw(rule: Rule, allowed: Budget, earlier: Posterior | None = None) -> Posterior:
         model.update(rule.data)
         exact = {**Rule(0, rule.grid_size).data, **WITH_TOTAL} if rule.nodes else None
         # A ridge has no normal approximation, but an earlier run shows its shape. NUTS is slow on fine rules.
@@ -131,10 +131,10 @@ def _sample_with_sound_rule(
         shaped = [replace(mode, draws=mode.draws or known) for mode in modes]
         target = Target(model, shaped, problem.named, POSITIVE, coordinates_for(shaped[0]), WITH_TOTAL, exact)
         with stage("Sampling"):
-            return sample(target, budget, rng, earlier)
+            return sample(target, allowed, rng, earlier)
 
     if not problem.has_corner:  # no visit feels the change point, so one node is exact
-        return draw(Rule(0, 1)), Verdict(Rule(0, 1), 0.0, True)
+        return draw(Rule(0, 1), budget), Verdict(Rule(0, 1), 0.0, True)
     people, points = problem.rows["N"], flatten(stack([mode.point for mode in modes]))
     with stage("Checking the quadrature"):
         rule = Rule(GAUSS_RULES[0][0], grid_size, points)
@@ -145,13 +145,19 @@ def _sample_with_sound_rule(
                 rule = better.rule
             else:  # not even the finest grid will do, so a long run would only put off saying so
                 budget = replace(budget, rounds=BRIEF_ROUNDS)
-    posterior = draw(rule)
-    for refits in range(MOST_REFITS + 1):
+    # An inexact rule makes false weights, so it is checked before the sampler struggles on with them.
+    allowed = replace(budget, rounds=budget.rounds or ROUNDS_BEFORE_CHECK)
+    posterior, refits = draw(rule, allowed), 0
+    while True:
         with stage("Checking the quadrature"):
             check = Check(model, people, parameters_of(posterior.pooled, problem.layout), CHECK_DRAWS)
             verdict = check.judge(rule)
-            if verdict.passed:
-                return posterior, verdict
+        if posterior.problems and allowed.rounds != budget.rounds and (verdict.passed or budget.is_spent):
+            posterior = draw(rule, allowed := budget, posterior)
+            continue
+        if verdict.passed:
+            return posterior, verdict
+        with stage("Checking the quadrature"):
             hopeless = budget.is_spent or (posterior.problems and not budget.persistent)
             if refits == MOST_REFITS or hopeless:
                 break
@@ -159,7 +165,7 @@ def _sample_with_sound_rule(
             if not (better := check.refine(rule, points, only_grids=refits >= GAUSS_REFITS)).passed:
                 break
         log.info(f"  {rule}: error {verdict.error:.2f}; fitting again with {better.rule}")
-        rule, posterior = better.rule, draw(better.rule, posterior)
+        rule, posterior, refits = better.rule, draw(better.rule, allowed, posterior), refits + 1
     problem_text = (
         f"The integral over change points is inexact (error {verdict.error:.2f}, limit {TOLERANCE}). "
         "The outcome may have almost no noise, or extreme values, which `auxo inspect` lists."
