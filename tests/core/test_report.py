@@ -8,7 +8,9 @@ from toy import LABEL, PERSON, toy
 
 
 def test_the_report_in_a_browser_at_desktop_and_phone_width(tmp_path):
-    visits = load_visits(pd.DataFrame({"id": [PERSON, "b", "b"], "age": [None, 1, 2]}), Selection())
+    visits = load_visits(
+        pd.DataFrame({"id": [PERSON, *"abcde" * 2], "age": [None, *[1, 2] * 5]}), Selection()
+    )
     toy(problems=[f"R-hat is high for {LABEL}. Run longer."]).record_visits(visits).save(tmp_path)
     for page in view(tmp_path / "report.html"):
         text = page["text"]
@@ -18,7 +20,7 @@ def test_the_report_in_a_browser_at_desktop_and_phone_width(tmp_path):
         assert (
             text.index("failed its diagnostics") < text.index(f"Group {LABEL} grows") < text.index("Traces")
         )
-        assert text.count(LABEL) == 4
+        assert text.count(LABEL) == 5
         assert "Excluded: missing age\t1" in text
         assert PERSON not in text
 

@@ -20,7 +20,7 @@ export --out programs
 simulate cohort --people 200 --cases 80 --out cohort.csv
 inspect cohort.csv
 diverge cohort.csv --outcome bmi --group group --model II --out fit
-diverge cohort.csv --outcome bmi --group group --model I --figures none --out other
+diverge cohort.csv --outcome bmi --group group --model smooth --figures none --out other
 compare fit other
 score fit cohort.csv --out scores.csv
 export fit --out one

@@ -39,7 +39,7 @@ def awkward_table(seed=0, ties=True):
 
 def problem_for(table, program=None, **options):
     options = Options(**{"outcome": "y", "group": "group", "centre": 8} | options)
-    return pose(read_visits(table, Selection(), options), options, program)
+    return pose(read_visits(table, Selection(keep_suspect=True), options), options, program)
 
 
 def values_for(problem, seed=0, **chosen):

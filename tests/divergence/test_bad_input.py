@@ -17,6 +17,10 @@ def changed(column, value, row=5):
     return change
 
 
+def waves(count):
+    return lambda table: table.assign(age=table.groupby("id").cumcount()).query(f"age < {count}")
+
+
 def same(table):
     return table
 
@@ -25,11 +29,11 @@ def same(table):
     ("change", "flags", "message"),
     [
         (
-            lambda table: table.assign(age=table.index % 2),
+            waves(2),
             "",
             "2 distinct ages, and a change point needs at least 4",
         ),
-        (lambda table: table.assign(age=table.index % 3), "", "3 distinct ages"),
+        (waves(3), "", "3 distinct ages"),
         (lambda table: table.drop(columns="bmi"), "", "bmi"),
         (changed("bmi", "tall"), "", "tall"),
         (changed("bmi", np.inf), "", "bmi"),
@@ -41,7 +45,11 @@ def same(table):
         (lambda table: table.assign(twin=table["group"]), "--cohort twin", "cannot be told apart"),
         (lambda table: table.assign(x=1), "--time-varying x", "does not vary"),
         (lambda table: table.assign(x=table["age"]), "--baseline x", "must not change within a person"),
-        (lambda table: pd.concat([table, table[:1]]), "--autocorrelation", "the same age"),
+        (
+            lambda table: pd.concat([table, table[:1].assign(bmi=table["bmi"][0] + 0.5)]),
+            "--autocorrelation",
+            "the same age",
+        ),
         (lambda table: table.assign(sex=table["group"]), "--by sex", "one level only"),
         (same, "--reference nobody", "is not a level of 'group': a control, case"),
         (same, "--model IV", "choose I, II, III"),
@@ -59,7 +67,7 @@ def same(table):
             "cannot be told apart",
         ),
         (
-            lambda table: table.assign(age=table.index % 2),
+            waves(2),
             "--model smooth",
             "a smooth curve needs at least 3",
         ),

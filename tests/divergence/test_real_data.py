@@ -37,10 +37,13 @@ def test_indiana_heights():
 
 
 def test_nghs_heights():
-    """slope_change is -6.226, which leaves little of the tolerance for one seed's Monte Carlo error."""
+    """slope_change is -6.226, which leaves little of the tolerance for one seed's Monte Carlo error.
+
+    The reference is for every row, three that the screen excludes among them.
+    """
     table = shared_file("data/nghs.csv")
     columns = {"id": "ID", "age": "AGE", "outcome": "HEIGHT", "group": "RACE", "reference": 1}
-    fits = [auxo.diverge(table, model="II", seed=seed, **columns) for seed in (1, 2, 3)]
+    fits = [auxo.diverge(table, model="II", seed=seed, keep_suspect=True, **columns) for seed in (1, 2, 3)]
     assert_reference(fits, [13.60, -0.76, 6.66, -6.22, 0.90, 0.893], [0.04, 0.055, 0.03, 0.03, 0.02, 0.009])
 
 

@@ -47,12 +47,12 @@ def cluster(tmp_path):
 def test_a_cluster_that_loses_a_worker_gives_the_local_tables(cluster, tmp_path):
     address, workers = cluster
     local, remote = tmp_path / "local", tmp_path / "remote"
-    auxo.study.power(**STUDY, workers=1, out=local, save=False).save(local, figures=[])
+    auxo.study.power(**STUDY, workers=1, out=local)
 
     with distributed.Client(address, set_as_default=False) as client, ThreadPoolExecutor(1) as background:
         client.wait_for_workers(2, timeout=120)
         pids = client.run(os.getpid)
-        study = background.submit(auxo.study.power, **STUDY, scheduler=address, out=remote, save=False)
+        study = background.submit(auxo.study.power, **STUDY, scheduler=address, out=remote)
         wait_until(
             lambda: study.done() or ((remote / JOURNAL).exists() and (remote / JOURNAL).stat().st_size)
         )

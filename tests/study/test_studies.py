@@ -11,9 +11,9 @@ from auxo.divergence.simulate import paper_truth, simulate_visits
 from auxo.studies import calibrating, replicates
 from auxo.studies.assumptions import from_fit, from_paper
 from auxo.studies.cohorts import AGE, DIVERGENCE, CohortFit, true_values
-from auxo.studies.divergence_trials import MODELS, DivergenceRanks
+from auxo.studies.divergence_trials import DivergenceRanks
 from auxo.studies.estimates import average, proportion
-from auxo.studies.forecast_trials import ForecastRanks, lkj_correlation
+from auxo.studies.forecast_trials import lkj_correlation
 from auxo.studies.replicates import Outcome
 from auxo.studies.sample_size import DESIGN
 from study.trials import CLEAR
@@ -27,7 +27,7 @@ def no_stan(monkeypatch, in_process):
 
 @pytest.mark.parametrize("program", [name for name in calibrating.PROGRAMS if name != "type2"])
 def test_each_program_recovers_parameters_drawn_from_its_priors(program):
-    outcome = (DivergenceRanks if program in MODELS else ForecastRanks)(program).run(np.random.default_rng(2))
+    outcome = calibrating.TRIALS[program](program, 1.0).run(np.random.default_rng(2))
     rows = pd.DataFrame(outcome.rows)
     errors = (rows["mean"] - rows["truth"]) / rows["sd"]
     assert not outcome.problems
