@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import fft, interpolate, special
 
 from auxo.cmdstan.build import build
-from auxo.cmdstan.draws import Point, stack
+from auxo.cmdstan.draws import Draws, Point, stack
 from auxo.cmdstan.run import Model
 from auxo.divergence.coding import read_visits
 from auxo.divergence.options import SMOOTH, Options
@@ -60,10 +60,17 @@ class SmoothRanks:
         with Model(build(PROGRAM)[0], model.stan_data() | WITH_TOTAL) as program:
             true = stack([truth]) | program.generate(stack([truth]))
         true, drawn = (
-            model.named(draws) | {"log_likelihood": draws["log_lik"][:, 0]}
+            _unskewed(model.named(draws)) | {"log_likelihood": draws["log_lik"][:, 0]}
             for draws in (true, thinned(fitted.posterior.pooled))
         )
         return Outcome(rank_rows(true, drawn), fitted.posterior.problems)
+
+
+def _unskewed(named: Draws) -> Draws:
+    """Logs leave the ranks as they are, and give a log-normal a mean and an SD that mean something."""
+    logs = {name: np.log(values) for name, values in named.items() if name.startswith(("bend", "rate"))}
+    others = {name: values for name, values in named.items() if name not in logs}
+    return others | {f"log_{name}": values for name, values in logs.items()}
 
 
 def _pose(table: pd.DataFrame, options: Options) -> SmoothModel:
