@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
+import auxo
 from auxo.cmdstan.build import build
 from auxo.divergence import simulate_cohort
 from auxo.divergence.options import LINE, MODELS
@@ -48,7 +49,8 @@ def beside_jags(name, table, guess, times_sooner, folder, args):
         needed = SOUND_ESS / jags["ess_per_second"]
         rate = f"ESS {jags['min_ess']:.0f} in {jags['seconds']:.0f} s, R-hat {jags['max_rhat']:.2f}"
         show(f"  JAGS, 2 x {draws:,} draws", f"{rate}; {needed:,.0f} s to {SOUND_ESS}")
-        target("times sooner than JAGS", needed / ours.seconds * (ours.status == 0), at_least=times_sooner)
+        is_sound = not auxo.load(folder / name).failed_diagnostics  # real heights contradict type II
+        target("times sooner than JAGS", needed / ours.seconds * is_sound, at_least=times_sooner)
     target("peak memory, MB", ours.peak_mb, at_most=1000)
     around = ours.stages["Start-up and reading"] + ours.stages["Figures and files"]
     if name in ("female", "male"):

@@ -25,7 +25,7 @@ from auxo.sampling.sample import sample
 from auxo.sampling.scores import Scores, describe_with_scores
 from auxo.thinning import evenly_spaced
 
-EXPLORED_PEOPLE = 200  # the first climb uses about this many
+EXPLORED_PEOPLE = (200, 10_000)  # in a table of over twice as many, climbs on about these come first
 MOST_CLIMBS = 5
 SETTLED = 0.3  # the largest relative change in a coefficient's information
 TOLERANCE = 1e-4  # in log density
@@ -109,8 +109,8 @@ def pilot_smooth(model: SmoothModel) -> Piloted:
         if options.prior_only:
             top, pilot = _climb(program, start), model.stan_data()["pilot"]
         else:
-            if model.rows["N"] > 2 * EXPLORED_PEOPLE:
-                few = only_people(model.rows, _some_of_each_group(model.rows))
+            for people in (size for size in EXPLORED_PEOPLE if 2 * size < model.rows["N"]):
+                few = only_people(model.rows, _some_of_each_group(model.rows, people))
                 with Model(compiled, model.stan_data(few) | for_climbing(few)) as small:
                     start, _ = _climb_with_pilots(small, start, climbs=1)
             top, pilot = _climb_with_pilots(program, start, MOST_CLIMBS)
@@ -119,8 +119,8 @@ def pilot_smooth(model: SmoothModel) -> Piloted:
         return Piloted(model, pilot, *describe_with_scores(program, point, "score"))
 
 
-def _some_of_each_group(rows: StanData) -> np.ndarray:
-    groups, quota = person_groups(rows), max(EXPLORED_PEOPLE // rows["G"], 30)
+def _some_of_each_group(rows: StanData, people: int) -> np.ndarray:
+    groups, quota = person_groups(rows), max(people // rows["G"], 30)
     members = [np.flatnonzero(groups == group) for group in range(rows["G"])]
     return np.sort(np.concatenate([own[evenly_spaced(len(own), quota)] for own in members]))
 
