@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -25,6 +26,11 @@ def number(value: float, error: float | None = None) -> str:
 def plain(value: float) -> str:
     """A round or typed number as it stands, never with an exponent."""
     return f"{value:z.10f}".rstrip("0").rstrip(".")
+
+
+def listed(items: Sequence[str]) -> str:
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def for_display(table: pd.DataFrame) -> pd.DataFrame:

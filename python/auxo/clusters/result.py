@@ -7,7 +7,7 @@ import pandas as pd
 from auxo.clusters import plots
 from auxo.clusters.outcome import Outcome, Scale
 from auxo.clusters.profiles import withheld_profiles
-from auxo.display import for_display, number
+from auxo.display import for_display, listed, number
 from auxo.figures import Figure, trace_plot
 from auxo.lms.sexes import sexes_in_words
 from auxo.output.disclosure import Rule
@@ -16,10 +16,6 @@ from auxo.result import Masks, Result
 # A cluster is firm when its stability reaches this, and a partition when its expected ARI does.
 FIRM = 0.75
 SCALE_FILE = "people/scale.json"
-
-
-def listed(items: list[str]) -> str:
-    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
 
 
 def named(clusters: pd.Series) -> str:

@@ -46,7 +46,7 @@ class Piloted:
         return Model(build(PROGRAM)[0], data, self.model.options.seed)
 
     def sampled(self, *, rough: bool = False) -> "SmoothEstimate":
-        """`rough` draws cost a quarter as much. They can confirm a clear case, but give no answer."""
+        """`rough` draws are fewer. They can confirm a clear case, but give no answer."""
         model, options = self.model, self.model.options
         rng, budget = (
             np.random.default_rng(options.seed),

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from auxo.display import listed
 from auxo.divergence.criteria import CLOSE_ELPD
 from auxo.divergence.options import SMOOTH, TYPES, type_of
 from auxo.divergence.pattern import APART, PARTING
-from auxo.divergence.words.phrases import estimate, listed
+from auxo.divergence.words.phrases import estimate
 
 NO_CLAIM, AT_ODDS = "no claim", "contradicted"
 ANSWERS = {

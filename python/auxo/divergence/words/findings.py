@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from auxo.diagnostics import INTERVAL
-from auxo.display import number, plain
+from auxo.display import listed, number, plain
 from auxo.divergence.ages import round_ages
 from auxo.divergence.options import LINE, SMOOTH
 from auxo.divergence.pattern import PARTING
 from auxo.divergence.words.pattern import pattern_sentences
-from auxo.divergence.words.phrases import capitalised, estimate, listed, model_name
+from auxo.divergence.words.phrases import capitalised, estimate, model_name
 
 if TYPE_CHECKING:
     from auxo.divergence.result import Divergence

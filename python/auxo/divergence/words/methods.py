@@ -3,10 +3,9 @@
 from typing import TYPE_CHECKING
 
 from auxo.diagnostics import smallest_ess
-from auxo.display import plain
+from auxo.display import listed, plain
 from auxo.divergence.inputs import adjustments
 from auxo.divergence.pattern import CLAIM
-from auxo.divergence.words.phrases import listed
 
 if TYPE_CHECKING:
     from auxo.divergence.result import Divergence

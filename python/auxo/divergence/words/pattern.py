@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from auxo.display import plain
+from auxo.display import listed, plain
 from auxo.divergence.ages import regular_ages
 from auxo.divergence.options import SMOOTH
 from auxo.divergence.pattern import APART, CLAIM, PARTING, TOGETHER, UNDECIDED
-from auxo.divergence.words.phrases import Phrases, capitalised, chance, estimate, listed
+from auxo.divergence.words.phrases import Phrases, capitalised, chance, estimate
 
 ALTERNATIVES = {
     APART: "they may be apart from the start",

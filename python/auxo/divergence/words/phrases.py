@@ -1,6 +1,5 @@
 """Groups, ages, sizes and probabilities as a reader would say them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from auxo.display import number, plain
@@ -69,11 +68,6 @@ def model_name(label: str) -> str:
         if (roman := type_of(label))
         else f"the broken line of model {label}"
     )
-
-
-def listed(items: Sequence[str]) -> str:
-    *first, last = items
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def capitalised(text: str) -> str:
